@@ -1,0 +1,1 @@
+tilewright_layer(ir USES tilewright_runtime)

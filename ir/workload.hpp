@@ -1,0 +1,29 @@
+// The unit of scheduling and tuning.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/graph.hpp"
+#include "runtime/layout.hpp"
+
+namespace tilewright {
+
+/// A fused group of nodes with one output, and the layouts in which it meets its tensors.
+struct Workload {
+  Graph graph;
+  /// One per input of the graph.
+  std::vector<Layout> inputs;
+  Layout output;
+};
+
+/// Text that is equal for workloads that compile to the same code: it leaves out names and weights' values.
+std::string workload_key(const Workload& workload);
+
+/// A line for people, such as "Conv+Add+Max 1x64x56x56 -> 1x256x56x56".
+std::string describe(const Workload& workload);
+
+/// Arithmetic operations that the direct algorithm needs.
+int64_t count_flops(const Graph& graph);
+
+}  // namespace tilewright

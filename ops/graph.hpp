@@ -1,0 +1,68 @@
+// A model: primitives over typed values, in an order in which they can run.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/tensor.hpp"
+#include "ops/primitives.hpp"
+
+namespace tilewright {
+
+/// An index into Graph::values().
+using ValueId = int;
+
+struct Value {
+  /// The tensor's name in the user's model, or empty.
+  std::string name;
+  TensorType type;
+  std::optional<Tensor> constant;
+};
+
+/// A layer of the user's model, such as {"stem", "Conv"}.
+struct Layer {
+  std::string name, type;
+  bool operator==(const Layer&) const = default;
+};
+
+struct Node {
+  Op op;
+  std::vector<ValueId> inputs, outputs;
+  /// The layers that this node stands for, or is a part of. Folding leaves several.
+  std::vector<Layer> layers;
+};
+
+/// A named input or output. An output may be any value: an input, a constant, or another output's.
+struct Port {
+  std::string name;
+  ValueId value = 0;
+};
+
+/// Grows by appending only, and checks each node as it comes, so it is always well typed and has no cycle.
+class Graph {
+ public:
+  ValueId add_input(std::string name, TensorType type);
+  ValueId add_constant(Tensor tensor, std::string name = {});
+  /// Applies the shape rule and returns the outputs. A misfit is an InputError that starts with the layer.
+  std::vector<ValueId> add_node(Op op, std::vector<ValueId> inputs, std::vector<Layer> layers = {});
+  void add_output(std::string name, ValueId value);
+  void set_name(ValueId value, std::string name);
+
+  const std::vector<Value>& values() const { return values_; }
+  const Value& value(ValueId id) const { return values_.at(id); }
+  const TensorType& type(ValueId id) const { return value(id).type; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+
+ private:
+  std::vector<Value> values_;
+  std::vector<Node> nodes_;
+  std::vector<Port> inputs_, outputs_;
+};
+
+/// A primitive's name, with its kind where it has one: "Conv", "Add", "MaxPool", "ReduceMean".
+std::string op_name(const Op& op);
+
+}  // namespace tilewright

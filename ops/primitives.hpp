@@ -1,0 +1,209 @@
+// The primitives and their attributes. Importers compose every other operator from these.
+//
+// Axes are non-negative and count from the outermost. Nothing converts types implicitly.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "core/shape.hpp"
+
+namespace tilewright::ops {
+
+/// Round goes to even. Not is logical on bool and bitwise on integers. IsNan and IsInf give bool.
+/// Integers take Neg, Abs, Sign and Not alone.
+enum class UnaryKind {
+  Neg,
+  Abs,
+  Sign,
+  Not,
+  Floor,
+  Ceil,
+  Round,
+  Sqrt,
+  Exp,
+  Log,
+  Sigmoid,
+  Softplus,
+  Erf,
+  Tanh,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
+  IsNan,
+  IsInf,
+};
+struct Unary {
+  UnaryKind kind = UnaryKind::Neg;
+};
+
+/// Integer arithmetic wraps, and Div truncates; by zero, Div, Mod and Fmod give 0. Mod takes the sign of the
+/// divisor and Fmod that of the dividend. Min and Max pass NaN on. Pow takes floats alone. And, Or and Xor
+/// are logical on bool and bitwise on integers. A shift by the width or more gives 0. Comparisons give bool.
+enum class BinaryKind {
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Mod,
+  Fmod,
+  Pow,
+  Min,
+  Max,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,
+  Equal,
+  Less,
+  LessEqual,
+};
+/// Two inputs of one dtype, broadcast as in NumPy.
+struct Binary {
+  BinaryKind kind = BinaryKind::Add;
+};
+
+/// (condition, if true, if false), broadcast as in NumPy.
+struct Select {};
+
+/// Floats become integers by truncation, saturating, with NaN as 0. Integers wrap. Non-zero becomes true.
+struct Cast {
+  DType to = DType::Float32;
+};
+
+/// How a window slides over the spatial axes; one entry per axis.
+struct Sliding {
+  std::vector<int64_t> strides, dilations, pads_begin, pads_end;
+};
+
+/// (input [N, C, spatial...], weights [M, C / groups, window...]), padded with zeros; a bias is a separate
+/// Add. Both have one dtype. Floats give that dtype; int16 (quantised values less their zero point) gives
+/// int32.
+struct Conv {
+  Sliding sliding;
+  int64_t groups = 1;
+};
+
+/// (input [N, C, spatial...], weights [C, M / groups, window...]), typed as Conv. Pads crop the full output
+/// of (input - 1) * stride + (window - 1) * dilation + 1 elements; a negative pad extends it with zeros.
+struct ConvTranspose {
+  Sliding sliding;
+  int64_t groups = 1;
+};
+
+/// ([batch..., M, K], [batch..., K, N]) of equal rank; batch extents of 1 broadcast. Both have one dtype,
+/// which the result keeps, except that int16 gives int32.
+struct MatMul {};
+
+/// Max passes NaN on; over padding alone it gives the dtype's lowest value (-infinity for floats). Average
+/// divides by the number of taps inside the input, AverageWithPadding by those inside the padded input. Both
+/// take floats alone.
+enum class PoolKind { Max, Average, AverageWithPadding };
+/// Input [N, C, spatial...].
+struct Pool {
+  PoolKind kind = PoolKind::Max;
+  std::vector<int64_t> window;
+  Sliding sliding;
+  /// Per spatial axis, how far windows may reach past `pads_end` (ceil mode). These taps never count.
+  std::vector<int64_t> overhang;
+};
+
+/// Min and Max pass NaN on, and are All and Any on bool. Mean takes floats alone. No elements give the
+/// identity.
+enum class ReduceKind { Sum, Mean, Product, Min, Max };
+/// Reduced axes, in ascending order, stay with an extent of 1.
+struct Reduce {
+  ReduceKind kind = ReduceKind::Sum;
+  std::vector<int64_t> axes;
+};
+
+/// The int64 index of the extreme along `axis`, which stays with an extent of 1. NaN counts as the extreme.
+struct ArgReduce {
+  int64_t axis = 0;
+  bool largest = true;
+  /// Among equals, the last index and not the first.
+  bool last = false;
+};
+
+struct Softmax {
+  int64_t axis = 0;
+  bool logarithm = false;
+};
+
+/// (x - mean) / sqrt(variance + epsilon) over ascending `axes`; uncentred, x / sqrt(mean(x^2) + epsilon).
+struct Normalize {
+  std::vector<int64_t> axes;
+  double epsilon = 0;
+  bool centered = true;
+};
+
+/// Resizes one axis: (input, int32 indices [out, taps], weights [out, taps] of the input's float dtype), with
+/// output[.., i, ..] = sum over t of weights[i, t] * input[.., indices[i, t], ..]. Indices are in range.
+/// Every interpolation and coordinate mode is a pair of such tables; nearest-neighbour is a Gather.
+struct Resample {
+  int64_t axis = 0;
+};
+
+/// Reflect mirrors without repeating the edge, as often as the pad needs.
+enum class PadMode { Constant, Edge, Reflect, Wrap };
+/// (input, scalar fill value, which Constant alone reads). One non-negative entry per axis.
+struct Pad {
+  PadMode mode = PadMode::Constant;
+  std::vector<int64_t> begin, end;
+};
+
+/// output[i...] = input[starts + i * steps], in range. One entry per axis; steps may be negative.
+struct Slice {
+  std::vector<int64_t> starts, steps;
+  Shape shape;
+};
+
+struct Concat {
+  int64_t axis = 0;
+};
+
+/// Output axis i is input axis permutation[i].
+struct Transpose {
+  std::vector<int64_t> permutation;
+};
+
+struct Reshape {
+  Shape shape;
+};
+
+/// Broadcasts its input to `shape`, as in NumPy.
+struct Broadcast {
+  Shape shape;
+};
+
+// The gathers take (data, int32 or int64 indices) with ONNX's meaning. Negative indices count from the end.
+struct Gather {
+  int64_t axis = 0;
+};
+struct GatherElements {
+  int64_t axis = 0;
+};
+struct GatherND {
+  int64_t batch_axes = 0;
+};
+
+}  // namespace tilewright::ops
+
+namespace tilewright {
+
+using Op = std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Conv, ops::ConvTranspose,
+                        ops::MatMul, ops::Pool, ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize,
+                        ops::Resample, ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape,
+                        ops::Broadcast, ops::Gather, ops::GatherElements, ops::GatherND>;
+
+}  // namespace tilewright

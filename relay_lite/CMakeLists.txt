@@ -1,0 +1,1 @@
+tilewright_layer(relay_lite USES tilewright_targets)

@@ -1,0 +1,1 @@
+tilewright_layer(runtime USES tilewright_ops PRIVATE_USES ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+tilewright_layer(schedules USES tilewright_ir)

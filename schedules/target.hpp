@@ -1,0 +1,42 @@
+// What a schedule may know of the machine.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/device.hpp"
+
+namespace tilewright {
+
+enum class Library { Reference, Cpu, OpenCl, IntelGen9, Mali, Adreno };
+
+/// The name that target strings use, such as "intel_gen9".
+std::string_view to_string(Library library);
+
+enum class Precision { Fp32, Fp16 };
+
+struct CpuProfile {
+  /// The processor's own name for itself; empty when cross-compiling.
+  std::string name;
+  /// In Halide's words, such as "x86-64-linux" and {"avx2", "fma"}.
+  std::string platform;
+  std::vector<std::string> features;
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  int threads = 1;
+};
+
+/// One schedule library, on one device, with the options that decide which code it generates.
+struct Target {
+  Library library = Library::Cpu;
+  CpuProfile cpu;
+  /// For the OpenCL libraries.
+  DeviceProfile device;
+  int opt_level = 3;
+  Precision precision = Precision::Fp32;
+
+  bool uses_opencl() const { return library != Library::Reference && library != Library::Cpu; }
+};
+
+}  // namespace tilewright

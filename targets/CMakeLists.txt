@@ -1,0 +1,1 @@
+tilewright_layer(targets USES tilewright_schedules)

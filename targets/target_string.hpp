@@ -1,0 +1,35 @@
+// From what the user types to the targets that it means on this machine.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/progress.hpp"
+#include "schedules/target.hpp"
+
+namespace tilewright {
+
+struct TargetOptions {
+  int opt_level = 3;
+  Precision precision = Precision::Fp32;
+  /// CPU threads; 0 for every core.
+  int threads = 0;
+  /// An OpenCL device by index or by a part of its name; empty for the best one.
+  std::string device;
+  /// Compiles for this device, whether or not it is present.
+  std::optional<DeviceProfile> profile;
+};
+
+/// Resolves a comma list such as "opencl -device=mali,cpu", in order of preference. Notes what `auto` chose.
+std::vector<Target> resolve_targets(std::string_view text, const TargetOptions& options,
+                                    const Reporter& reporter = {});
+
+/// The library that `auto` gives an OpenCL device.
+Library library_for(const DeviceProfile& device);
+
+/// The processor that this program runs on.
+CpuProfile host_cpu();
+
+}  // namespace tilewright
