@@ -18,6 +18,8 @@ struct Value {
   std::string name;
   TensorType type;
   std::optional<Tensor> constant;
+  /// The index in Graph::nodes() of the node that computes it; -1 for inputs and constants.
+  int producer = -1;
 };
 
 /// A layer of the user's model, such as {"stem", "Conv"}.
@@ -37,12 +39,14 @@ struct Node {
 struct Port {
   std::string name;
   ValueId value = 0;
+  /// For an input that decided a shape, the value that the graph was built for. Any other must be refused.
+  std::optional<Tensor> fixed;
 };
 
 /// Grows by appending only, and checks each node as it comes, so it is always well typed and has no cycle.
 class Graph {
  public:
-  ValueId add_input(std::string name, TensorType type);
+  ValueId add_input(std::string name, TensorType type, std::optional<Tensor> fixed = {});
   ValueId add_constant(Tensor tensor, std::string name = {});
   /// Applies the shape rule and returns the outputs. A misfit is an InputError that starts with the layer.
   std::vector<ValueId> add_node(Op op, std::vector<ValueId> inputs, std::vector<Layer> layers = {});
@@ -57,6 +61,8 @@ class Graph {
   const std::vector<Port>& outputs() const { return outputs_; }
 
  private:
+  ValueId add_value(Value value);
+
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<Port> inputs_, outputs_;
@@ -64,5 +70,15 @@ class Graph {
 
 /// A primitive's name, with its kind where it has one: "Conv", "Add", "MaxPool", "ReduceMean".
 std::string op_name(const Op& op);
+
+/// How messages name a layer, such as `Conv "stem"`.
+std::string to_string(const Layer& layer);
+
+/// The part of `graph` that computes `outputs` from `inputs` and constants, and nothing else. Inputs may be
+/// any values, and all of them stay, in order.
+Graph extract(const Graph& graph, const std::vector<Port>& inputs, const std::vector<Port>& outputs);
+
+/// Throws InputError unless `given` has the value that the input `name` was fixed to. See Port::fixed.
+void check_fixed_input(const std::string& name, const Tensor& fixed, const Tensor& given);
 
 }  // namespace tilewright

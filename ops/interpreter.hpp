@@ -14,4 +14,7 @@ std::vector<Tensor> evaluate(const Op& op, std::span<const Tensor> inputs);
 /// Runs a whole graph. An input of the wrong name, shape or dtype is an InputError.
 TensorMap interpret(const Graph& graph, const TensorMap& inputs);
 
+/// As `interpret`, with inputs and outputs by position.
+std::vector<Tensor> interpret_in_order(const Graph& graph, std::span<const Tensor> inputs);
+
 }  // namespace tilewright

@@ -1,13 +1,20 @@
 // The primitives and their attributes. Importers compose every other operator from these.
 //
-// Axes are non-negative and count from the outermost. Nothing converts types implicitly.
+// Axes are non-negative and count from the outermost. Nothing converts types implicitly. Ranks are always
+// known, but any input may have kDynamic extents: what the shape rule cannot check then, the reference checks
+// as it runs.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <variant>
 #include <vector>
 
 #include "core/shape.hpp"
+
+namespace tilewright {
+class Graph;
+}
 
 namespace tilewright::ops {
 
@@ -163,6 +170,7 @@ struct Pad {
 };
 
 /// output[i...] = input[starts + i * steps], in range. One entry per axis; steps may be negative.
+/// An extent of kDynamic keeps the whole axis.
 struct Slice {
   std::vector<int64_t> starts, steps;
   Shape shape;
@@ -177,6 +185,7 @@ struct Transpose {
   std::vector<int64_t> permutation;
 };
 
+/// One extent may be kDynamic, and then takes what the others leave.
 struct Reshape {
   Shape shape;
 };
@@ -197,13 +206,88 @@ struct GatherND {
   int64_t batch_axes = 0;
 };
 
+/// How a scattered update meets the element that is there. With Replace, the last update wins.
+enum class ScatterKind { Replace, Add, Mul, Min, Max };
+// The scatters take (data, int32 or int64 indices, updates) with ONNX's meaning, and give the updated data.
+struct ScatterElements {
+  int64_t axis = 0;
+  ScatterKind kind = ScatterKind::Replace;
+};
+struct ScatterND {
+  ScatterKind kind = ScatterKind::Replace;
+};
+
+/// Running sums or products along `axis`, each including its own element.
+struct Cumulate {
+  int64_t axis = 0;
+  bool product = false;
+};
+
+/// Gives (values, int64 indices) of the `count` extremes along `axis`, best first and lowest index first
+/// among equals. NaN is the largest. If `count` is kDynamic, a second input holds it as an int64 scalar.
+struct TopK {
+  int64_t axis = 0;
+  int64_t count = 1;
+  bool largest = true;
+};
+
+/// (boxes [N, B, 4] as opposite corners, scores [N, classes, B], then the scalars int64 boxes per class,
+/// overlap limit and score threshold). Gives int64 [?, 3] rows of (batch, class, box), best first within each
+/// class. A box needs a score above the threshold, and is dropped if its overlap with a kept box is above the
+/// limit.
+struct NonMaxSuppression {
+  /// If not 0, only this many of each class's best boxes take part.
+  int64_t candidates = 0;
+};
+
+/// The int64 [rank, ?] coordinates of the non-zero elements, in row-major order.
+struct NonZero {};
+
+/// The input's extents, as an int64 vector.
+struct ShapeOf {};
+
+/// Scalars (start, limit, step) of one dtype give start, start + step, ... short of limit.
+struct Range {};
+
+/// (input, int64 extents, of which one may be -1). `shape` is what is known of the result beforehand.
+struct DynamicReshape {
+  Shape shape;
+};
+
+/// (input, int64 extents), each broadcast against the other. `shape` is as for DynamicReshape.
+struct DynamicBroadcast {
+  Shape shape;
+};
+
+/// (input, int64 scalars start, end and step) slices one axis. Negative bounds count from the end, and bounds
+/// are clamped.
+struct DynamicSlice {
+  int64_t axis = 0;
+};
+
+/// (bool scalar, arguments...) gives the outputs of the chosen branch. Both branches take all the arguments.
+struct If {
+  std::shared_ptr<const Graph> then_branch, else_branch;
+};
+
+/// (int64 scalar trip limit, bool scalar, `carried` initial values, arguments...). The body takes (int64
+/// scalar iteration, carried values, arguments) and gives (bool scalar to go on, carried values, results...).
+/// The loop gives the last carried values, then each result stacked along a new first axis.
+struct Loop {
+  std::shared_ptr<const Graph> body;
+  int64_t carried = 0;
+};
+
 }  // namespace tilewright::ops
 
 namespace tilewright {
 
-using Op = std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Conv, ops::ConvTranspose,
-                        ops::MatMul, ops::Pool, ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize,
-                        ops::Resample, ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape,
-                        ops::Broadcast, ops::Gather, ops::GatherElements, ops::GatherND>;
+using Op =
+    std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Conv, ops::ConvTranspose, ops::MatMul,
+                 ops::Pool, ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize, ops::Resample,
+                 ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape, ops::Broadcast, ops::Gather,
+                 ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::ScatterND, ops::Cumulate,
+                 ops::TopK, ops::NonMaxSuppression, ops::NonZero, ops::ShapeOf, ops::Range,
+                 ops::DynamicReshape, ops::DynamicBroadcast, ops::DynamicSlice, ops::If, ops::Loop>;
 
 }  // namespace tilewright

@@ -109,6 +109,8 @@ struct Step {
 struct NamedView {
   std::string name;
   View view;
+  /// As Port::fixed: the only value that this input may have. It may then also be left out.
+  std::optional<Tensor> fixed;
 };
 
 struct Package {

@@ -1,0 +1,21 @@
+#include "ops/limits.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace tilewright {
+
+void check_limits(const Shape& shape) {
+  if (shape.size() > kMaxTensorRank)
+    throw InputError("a tensor has {} axes, and the limit is {}", shape.size(), kMaxTensorRank);
+  // Empty axes count as 1, so that the strides of an empty tensor cannot overflow either.
+  int64_t count = 1;
+  for (const int64_t extent : shape) {
+    if (extent < kDynamic) throw InputError("the shape {} has a negative extent", to_string(shape));
+    if (extent > kMaxTensorElements || (count *= std::max<int64_t>(extent, 1)) > kMaxTensorElements)
+      throw InputError("the shape {} is past the limit of {} elements", to_string(shape), kMaxTensorElements);
+  }
+}
+
+}  // namespace tilewright
