@@ -32,7 +32,13 @@ struct DeviceProfile {
   std::vector<int64_t> subgroup_sizes;
   std::vector<std::string> extensions;
 
+  /// True for a profile that stands for a device which is not here. Its timings are another device's.
+  bool simulated = false;
+  /// The fields whose values are cautious guesses, and were not reported by the device.
+  std::vector<std::string> assumed;
+
   bool has_extension(std::string_view name) const;
+  bool operator==(const DeviceProfile&) const = default;
 };
 
 /// The OpenCL devices of all platforms, in a fixed order. Empty where there is no driver.

@@ -1,0 +1,179 @@
+#include "runtime/opencl/queue.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.hpp"
+
+namespace tilewright::opencl {
+namespace {
+
+constexpr std::array<size_t, 3> kOrigin = {0, 0, 0};
+
+template <typename Value>
+Value queue_info(cl_command_queue queue, cl_command_queue_info name) {
+  return query<Value>("clGetCommandQueueInfo", driver().clGetCommandQueueInfo, queue, name);
+}
+
+}  // namespace
+
+Queue::Queue(const Device& device) : Queue(device, nullptr, nullptr) {}
+
+Queue::Queue(const Device& device, cl_context context, cl_command_queue queue) : device_(device) {
+  if (queue != nullptr) {
+    auto* const owner = queue_info<cl_context>(queue, CL_QUEUE_CONTEXT);
+    if (context != nullptr && context != owner)
+      throw InputError("the OpenCL queue belongs to another context than the one given");
+    const auto properties = queue_info<cl_command_queue_properties>(queue, CL_QUEUE_PROPERTIES);
+    if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0)
+      throw InputError("the OpenCL queue runs out of order; expected an in-order queue");
+    context = owner;
+    check(cl_.clRetainCommandQueue(queue), "clRetainCommandQueue");
+    queue_.reset(queue);
+  }
+  if (context != nullptr) {
+    check(cl_.clRetainContext(context), "clRetainContext");
+    context_.reset(context);
+  } else {
+    const std::array<cl_context_properties, 3> properties = {
+        CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(device.platform), 0};
+    context_ =
+        create("clCreateContext", cl_.clCreateContext, properties.data(), 1, &device.id, nullptr, nullptr);
+  }
+  if (!queue_)
+    queue_ = create("clCreateCommandQueue", cl_.clCreateCommandQueue, context_.get(), device.id, 0);
+}
+
+Queue::~Queue() { abandon(); }
+
+const Device& Queue::device_of(cl_context context, cl_command_queue queue) {
+  const Driver& cl = driver();
+  if (cl.devices.empty()) throw DeviceError("no OpenCL device was found for the given context or queue");
+  auto* const id = queue != nullptr ? queue_info<cl_device_id>(queue, CL_QUEUE_DEVICE)
+                                    : query_array<cl_device_id>("clGetContextInfo", cl.clGetContextInfo,
+                                                                context, CL_CONTEXT_DEVICES)
+                                          .at(0);
+  for (const Device& device : cl.devices) {
+    if (device.id == id) return device;
+  }
+  throw InputError("the given OpenCL context or queue is on a device that the driver does not list");
+}
+
+Handle<cl_mem> Queue::create_buffer(size_t bytes) const {
+  return create("clCreateBuffer", cl_.clCreateBuffer, context(), CL_MEM_READ_WRITE, bytes, nullptr);
+}
+
+Handle<cl_mem> Queue::create_image(DType dtype, Region region) const {
+  const cl_image_format format{CL_RGBA, cl_channel_type(dtype == DType::Float16 ? CL_HALF_FLOAT : CL_FLOAT)};
+  cl_image_desc description{};
+  description.image_type = CL_MEM_OBJECT_IMAGE2D;
+  description.image_width = region.width;
+  description.image_height = region.height;
+  return create("clCreateImage", cl_.clCreateImage, context(), CL_MEM_READ_WRITE, &format, &description,
+                nullptr);
+}
+
+void Queue::write(cl_mem buffer, size_t offset, std::span<const std::byte> bytes, bool wait) {
+  if (bytes.empty()) return;
+  check(cl_.clEnqueueWriteBuffer(current(), buffer, wait ? CL_TRUE : CL_FALSE, offset, bytes.size(),
+                                 bytes.data(), 0, nullptr, nullptr),
+        "clEnqueueWriteBuffer");
+}
+
+void Queue::read(cl_mem buffer, size_t offset, std::span<std::byte> bytes) {
+  if (bytes.empty()) return;
+  check(cl_.clEnqueueReadBuffer(current(), buffer, CL_TRUE, offset, bytes.size(), bytes.data(), 0, nullptr,
+                                nullptr),
+        "clEnqueueReadBuffer");
+}
+
+void Queue::fill(cl_mem buffer, size_t bytes, uint32_t word) {
+  check(cl_.clEnqueueFillBuffer(current(), buffer, &word, sizeof(word), 0, bytes, 0, nullptr, nullptr),
+        "clEnqueueFillBuffer");
+}
+
+void Queue::write_image(cl_mem image, Region region, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return;
+  const std::array<size_t, 3> box = {region.width, region.height, 1};
+  check(cl_.clEnqueueWriteImage(current(), image, CL_TRUE, kOrigin.data(), box.data(), 0, 0, bytes.data(), 0,
+                                nullptr, nullptr),
+        "clEnqueueWriteImage");
+}
+
+void Queue::read_image(cl_mem image, Region region, std::span<std::byte> bytes) {
+  if (bytes.empty()) return;
+  const std::array<size_t, 3> box = {region.width, region.height, 1};
+  check(cl_.clEnqueueReadImage(current(), image, CL_TRUE, kOrigin.data(), box.data(), 0, 0, bytes.data(), 0,
+                               nullptr, nullptr),
+        "clEnqueueReadImage");
+}
+
+// Launches go in batches of half the limit. When one is full we wait for the one before it, so the device
+// always has a batch to work on.
+void Queue::launch(cl_kernel kernel, const Range& range) {
+  const bool ends_batch = ++launches_in_batch_ >= launches_per_batch_;
+  cl_event raw_event = nullptr;
+  check(cl_.clEnqueueNDRangeKernel(current(), kernel, 3,
+                                   range.offset == kOrigin ? nullptr : range.offset.data(),
+                                   range.global.data(), range.local.data(), 0, nullptr,
+                                   ends_batch || recording_ ? &raw_event : nullptr),
+        "clEnqueueNDRangeKernel");
+  Handle<cl_event> event(raw_event);
+  if (recording_) recorded_.push_back(std::move(event));
+  if (!ends_batch) return;
+  launches_in_batch_ = 0;
+  check(cl_.clFlush(current()), "clFlush");
+  if (!recording_) {
+    if (previous_batch_) wait_for(previous_batch_.get());
+    previous_batch_ = std::move(event);
+  } else if (recorded_.size() > launches_per_batch_) {
+    wait_for(recorded_[recorded_.size() - 1 - launches_per_batch_].get());
+  }
+}
+
+void Queue::wait_for(cl_event event) const { check(cl_.clWaitForEvents(1, &event), "clWaitForEvents"); }
+
+void Queue::finish() {
+  check(cl_.clFinish(current()), "clFinish");
+  launches_in_batch_ = 0;
+  previous_batch_.reset();
+}
+
+void Queue::abandon() noexcept {
+  cl_.clFinish(current());
+  launches_in_batch_ = 0;
+  previous_batch_.reset();
+  recording_ = false;
+  recorded_.clear();
+}
+
+// A queue with profiling costs time at every launch, so ordinary runs do not use it.
+void Queue::start_recording() {
+  finish();
+  if (!timed_queue_) {
+    timed_queue_ = create("clCreateCommandQueue", cl_.clCreateCommandQueue, context(), device_.id,
+                          CL_QUEUE_PROFILING_ENABLE);
+  }
+  recording_ = true;
+}
+
+std::vector<double> Queue::stop_recording() {
+  finish();
+  recording_ = false;
+  std::vector<double> milliseconds;
+  for (const Handle<cl_event>& event : std::exchange(recorded_, {})) {
+    const auto nanoseconds = [&](cl_profiling_info name) -> cl_ulong {
+      cl_ulong time = 0;
+      const cl_int status = cl_.clGetEventProfilingInfo(event.get(), name, sizeof(time), &time, nullptr);
+      if (status == CL_PROFILING_INFO_NOT_AVAILABLE) return 0;
+      check(status, "clGetEventProfilingInfo");
+      return time;
+    };
+    const cl_ulong start = nanoseconds(CL_PROFILING_COMMAND_START);
+    const cl_ulong end = nanoseconds(CL_PROFILING_COMMAND_END);
+    milliseconds.push_back(start > 0 && end > start ? static_cast<double>(end - start) * 1e-6 : 0);
+  }
+  return milliseconds;
+}
+
+}  // namespace tilewright::opencl

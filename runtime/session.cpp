@@ -1,0 +1,304 @@
+#include "runtime/session.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <set>
+
+#include "core/error.hpp"
+#include "core/timing.hpp"
+#include "runtime/executor.hpp"
+
+namespace tilewright {
+namespace {
+
+const NamedView* find_port(const std::vector<NamedView>& ports, const std::string& name) {
+  const auto found =
+      std::find_if(ports.begin(), ports.end(), [&](const NamedView& port) { return port.name == name; });
+  return found == ports.end() ? nullptr : &*found;
+}
+
+std::string list_ports(const std::vector<NamedView>& ports) {
+  std::string text;
+  for (const NamedView& port : ports)
+    text += fmt::format("{}\"{}\" {}", text.empty() ? "" : ", ", port.name, to_string(port.view.type));
+  return text.empty() ? "none" : text;
+}
+
+/// The caller's memory for an input or an output.
+struct Binding {
+  const View* view = nullptr;
+  bool is_input = false;
+  std::span<std::byte> host;
+  opencl::Handle<cl_mem> device;
+  /// True if kernels use the memory itself; otherwise it is copied at each run.
+  bool in_place = false;
+};
+
+}  // namespace
+
+struct Session::State {
+  State(Package package, const SessionOptions& options) : executor(std::move(package), options) {}
+
+  /// Runs `function` alone, and leaves nothing queued if it fails.
+  template <typename Function>
+  auto locked(Function function) {
+    const std::scoped_lock lock(mutex);
+    try {
+      return function();
+    } catch (...) {
+      executor.abandon();
+      throw;
+    }
+  }
+
+  void set_inputs(const TensorMap& inputs, bool wait);
+  void execute();
+  TensorMap outputs();
+  Binding describe_binding(const std::string& name, size_t bytes) const;
+  void bind(const std::string& name, Binding binding);
+  void unbind(const std::string& name);
+  void copy_in(const Binding& binding);
+  void copy_out(const Binding& binding);
+
+  std::mutex mutex;
+  Executor executor;
+  std::map<std::string, Binding> bindings;
+  /// The inputs that `set_inputs` has given a value.
+  std::set<std::string> given;
+};
+
+void Session::State::set_inputs(const TensorMap& inputs, bool wait) {
+  const std::vector<NamedView>& ports = executor.package().inputs;
+  for (const auto& [name, tensor] : inputs) {
+    const NamedView* port = find_port(ports, name);
+    if (port == nullptr)
+      throw InputError("the model has no input \"{}\"; expected {}", name, list_ports(ports));
+    if (tensor.type() != port->view.type) {
+      throw InputError("input \"{}\": expected {}, got {}", name, to_string(port->view.type),
+                       to_string(tensor.type()));
+    }
+    if (bindings.contains(name)) throw InputError("input \"{}\" is bound, and takes no other value", name);
+  }
+  for (const NamedView& port : ports) {
+    if (!inputs.contains(port.name) && !bindings.contains(port.name))
+      throw InputError("input \"{}\" is missing; expected {}", port.name, list_ports(ports));
+  }
+  for (const auto& [name, tensor] : inputs) {
+    executor.storage().write(find_port(ports, name)->view, tensor, wait);
+    given.insert(name);
+  }
+}
+
+void Session::State::execute() {
+  const Package& package = executor.package();
+  for (const NamedView& port : package.inputs) {
+    if (!given.contains(port.name) && !bindings.contains(port.name))
+      throw InputError("input \"{}\" has been neither set nor bound", port.name);
+  }
+  for (const auto& [name, binding] : bindings) {
+    if (binding.is_input && !binding.in_place) copy_in(binding);
+  }
+  for (size_t step = 0; step < package.steps.size(); ++step) executor.start(step);
+  executor.finish();
+  for (const auto& [name, binding] : bindings) {
+    if (!binding.is_input && !binding.in_place) copy_out(binding);
+  }
+}
+
+TensorMap Session::State::outputs() {
+  TensorMap tensors;
+  for (const NamedView& port : executor.package().outputs)
+    tensors[port.name] = executor.storage().read(port.view);
+  return tensors;
+}
+
+Binding Session::State::describe_binding(const std::string& name, size_t bytes) const {
+  const Package& package = executor.package();
+  const NamedView* input = find_port(package.inputs, name);
+  const NamedView* port = input != nullptr ? input : find_port(package.outputs, name);
+  if (port == nullptr) {
+    throw InputError("the model has no input or output \"{}\"; its inputs are {}, and its outputs {}", name,
+                     list_ports(package.inputs), list_ports(package.outputs));
+  }
+  const TensorType& type = port->view.type;
+  if (!is_static(type.shape))
+    throw InputError("the size of \"{}\" depends on the data, so it cannot be bound", name);
+  if (static_cast<int64_t>(bytes) < type.bytes()) {
+    throw InputError("\"{}\" is {}: expected {} bytes, got {}", name, to_string(type), type.bytes(), bytes);
+  }
+  return {&port->view, input != nullptr};
+}
+
+void Session::State::bind(const std::string& name, Binding binding) {
+  unbind(name);
+  const Package& package = executor.package();
+  const View& view = *binding.view;
+  const Buffer& buffer = package.buffers[view.buffer];
+  const auto uses_buffer = [&](const NamedView& port) { return port.view.buffer == view.buffer; };
+  const auto ports = std::count_if(package.inputs.begin(), package.inputs.end(), uses_buffer) +
+                     std::count_if(package.outputs.begin(), package.outputs.end(), uses_buffer);
+  const bool suits_kernels =
+      binding.device ? buffer.memory == Memory::Device && buffer.image_width == 0
+                     : buffer.memory == Memory::Host &&
+                           reinterpret_cast<uintptr_t>(binding.host.data()) % Tensor::kAlignment == 0;
+  binding.in_place = suits_kernels && ports == 1 && !buffer.constant && is_contiguous(view) &&
+                     buffer.bytes() == view.type.bytes();
+  const Binding& kept = bindings[name] = std::move(binding);
+  if (!kept.in_place) return;
+  executor.storage().replace(view.buffer,
+                             kept.device ? static_cast<void*>(kept.device.get()) : kept.host.data());
+  executor.set_arguments();
+}
+
+void Session::State::unbind(const std::string& name) {
+  given.erase(name);
+  const auto removed = bindings.extract(name);
+  if (removed.empty() || !removed.mapped().in_place) return;
+  executor.storage().replace(removed.mapped().view->buffer, nullptr);
+  executor.set_arguments();
+}
+
+void Session::State::copy_in(const Binding& binding) {
+  // Borrows the caller's memory: the pointer shares ownership of nothing.
+  Tensor tensor(binding.view->type, {std::shared_ptr<std::byte>(), binding.host.data()});
+  if (binding.device) {
+    tensor = Tensor(binding.view->type);
+    executor.queue()->read(binding.device.get(), 0, tensor.bytes());
+  }
+  executor.storage().write(*binding.view, tensor);
+}
+
+void Session::State::copy_out(const Binding& binding) {
+  const Tensor tensor = executor.storage().read(*binding.view);
+  const auto bytes = tensor.bytes();
+  if (binding.device) {
+    executor.queue()->write(binding.device.get(), 0, bytes);
+    executor.finish();
+  } else {
+    std::copy(bytes.begin(), bytes.end(), binding.host.begin());
+  }
+}
+
+Session::Session(Package package, const SessionOptions& options)
+    : state_(std::make_unique<State>(std::move(package), options)) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+TensorMap Session::run(const TensorMap& inputs) {
+  return state_->locked([&] {
+    state_->set_inputs(inputs, false);
+    state_->execute();
+    return state_->outputs();
+  });
+}
+
+void Session::set_inputs(const TensorMap& inputs) {
+  state_->locked([&] { state_->set_inputs(inputs, true); });
+}
+
+void Session::execute() {
+  state_->locked([&] { state_->execute(); });
+}
+
+TensorMap Session::outputs() {
+  return state_->locked([&] { return state_->outputs(); });
+}
+
+void Session::bind(const std::string& name, std::span<std::byte> host_memory) {
+  state_->locked([&] {
+    Binding binding = state_->describe_binding(name, host_memory.size());
+    binding.host = host_memory;
+    state_->bind(name, std::move(binding));
+  });
+}
+
+void Session::bind_opencl(const std::string& name, void* memory) {
+  state_->locked([&] {
+    if (opencl_context() == nullptr)
+      throw InputError("cannot bind a cl_mem to \"{}\": the package does not use OpenCL", name);
+    constexpr std::string_view kCall = "clGetMemObjectInfo";
+    const opencl::Driver& cl = opencl::driver();
+    auto* const object = static_cast<cl_mem>(memory);
+    if (object == nullptr ||
+        opencl::query<cl_context>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_CONTEXT) != opencl_context() ||
+        opencl::query<cl_uint>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_TYPE) != CL_MEM_OBJECT_BUFFER) {
+      throw InputError("cannot bind \"{}\": expected a cl_mem buffer of the session's context", name);
+    }
+    Binding binding = state_->describe_binding(
+        name, opencl::query<size_t>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_SIZE));
+    opencl::check(cl.clRetainMemObject(object), "clRetainMemObject");
+    binding.device.reset(object);
+    state_->bind(name, std::move(binding));
+  });
+}
+
+void Session::unbind(const std::string& name) {
+  state_->locked([&] { state_->unbind(name); });
+}
+
+const Package& Session::package() const { return state_->executor.package(); }
+
+const std::optional<DeviceProfile>& Session::device() const { return state_->executor.device(); }
+
+void* Session::opencl_context() const {
+  const opencl::Queue* queue = state_->executor.queue();
+  return queue != nullptr ? queue->context() : nullptr;
+}
+
+int Session::threads() const { return state_->executor.threads(); }
+
+std::vector<double> Session::profile(int runs) {
+  return state_->locked([&] {
+    state_->execute();
+    std::vector<size_t> steps(package().steps.size());
+    std::iota(steps.begin(), steps.end(), 0);
+    std::vector<std::vector<double>> samples(steps.size());
+    for (int run = 0; run < runs; ++run) {
+      const std::vector<double> milliseconds = state_->executor.time(steps);
+      for (const size_t step : steps) samples[step].push_back(milliseconds[step]);
+    }
+    std::vector<double> medians(steps.size());
+    std::transform(samples.begin(), samples.end(), medians.begin(), median);
+    return medians;
+  });
+}
+
+Tensor Session::read(const View& view) {
+  return state_->locked([&] { return state_->executor.storage().read(view); });
+}
+
+void Session::write(const View& view, const Tensor& tensor) {
+  state_->locked([&] { state_->executor.storage().write(view, tensor); });
+}
+
+void Session::run_step(size_t step) {
+  state_->locked([&] {
+    state_->executor.start(step);
+    state_->executor.finish();
+  });
+}
+
+std::vector<double> Session::time_step(size_t step, int repeats) {
+  return state_->locked(
+      [&] { return state_->executor.time(std::vector<size_t>(std::max(repeats, 0), step)); });
+}
+
+void Session::poison() {
+  state_->locked([&] { state_->executor.storage().reset(); });
+}
+
+std::vector<BufferId> Session::overrun_buffers(size_t step) {
+  return state_->locked([&] {
+    std::set<BufferId> used;
+    for (const Launch& launch : package().steps.at(step).launches)
+      used.insert(launch.arguments.begin(), launch.arguments.end());
+    std::erase_if(used,
+                  [&](BufferId buffer) { return state_->executor.storage().guards_are_intact(buffer); });
+    return std::vector<BufferId>(used.begin(), used.end());
+  });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,94 @@
+// Runs a Package.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/progress.hpp"
+#include "runtime/package.hpp"
+
+namespace tilewright {
+
+struct SessionOptions {
+  /// Threads for native kernels; 0 for as many as the package was scheduled for, up to the cores here.
+  int threads = 0;
+  /// An OpenCL device by index or by a part of its name. Empty for the one that the package was compiled
+  /// for, or else the best that can run it.
+  std::string device;
+  /// Reports and enforces this device's limits and extensions, as well as those of the one that runs.
+  std::optional<DeviceProfile> simulate;
+  /// The caller's cl_context, in-order cl_command_queue, or both, to use in place of new ones.
+  void* opencl_context = nullptr;
+  void* opencl_queue = nullptr;
+  /// Where built OpenCL programs are kept. Unset for the user's cache folder; empty for nowhere.
+  std::optional<std::filesystem::path> cache_folder;
+  /// If not 0, launches that would take longer are split, so that a phone's screen stays alive.
+  double max_kernel_ms = 0;
+  /// 0 for 32 on phones and integrated GPUs, and 1024 on others.
+  int max_launches_in_flight = 0;
+  /// For checking kernels: no two buffers share memory, and each starts poisoned, between guard zones.
+  bool guarded = false;
+  Reporter reporter;
+};
+
+/// Owns its threads, its OpenCL context and its memory. Sessions are created, run and destroyed in any order
+/// and on any thread; calls on one session take turns. A device that lacks what the package needs is a
+/// LimitError (runtime/requirements.hpp) from the constructor.
+class Session {
+ public:
+  explicit Session(Package package, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Takes every input that is not bound. A wrong name, shape or dtype is an InputError.
+  TensorMap run(const TensorMap& inputs);
+
+  /// `run` in three parts. Inputs keep their values from one `execute` to the next.
+  void set_inputs(const TensorMap& inputs);
+  /// Returns when the device has finished.
+  void execute();
+  TensorMap outputs();
+
+  /// From now on each run reads this input from, or writes this output to, the caller's memory, which holds
+  /// the tensor densely and outlives the binding. Kernels use it in place where they can.
+  void bind(const std::string& name, std::span<std::byte> host_memory);
+  /// The same for a cl_mem buffer of this session's context.
+  void bind_opencl(const std::string& name, void* memory);
+  void unbind(const std::string& name);
+
+  /// The package, less its weights and its kernels' graphs.
+  const Package& package() const;
+  /// The OpenCL device, or the simulated one; nothing if the package uses none.
+  const std::optional<DeviceProfile>& device() const;
+  /// The cl_context, or null.
+  void* opencl_context() const;
+  int threads() const;
+
+  /// Each step's median milliseconds over `runs` whole runs, by the device's clock for OpenCL kernels.
+  std::vector<double> profile(int runs);
+
+  // One step at a time, for the checker and the tuner.
+
+  Tensor read(const View& view);
+  void write(const View& view, const Tensor& tensor);
+  /// Returns when the device has finished.
+  void run_step(size_t step);
+  /// Runs a step `repeats` times back to back, and returns the milliseconds of each: by the device's clock
+  /// for OpenCL kernels, or an equal share of the wall time where that clock reads zero.
+  std::vector<double> time_step(size_t step, int repeats);
+  /// Guarded only: poisons every buffer but the constants again, inputs included, and mends the guard zones.
+  void poison();
+  /// Guarded only: the buffers of this step beyond whose ends something has written.
+  std::vector<BufferId> overrun_buffers(size_t step);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,264 @@
+#include "runtime/storage.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/error.hpp"
+
+namespace tilewright {
+namespace {
+
+/// A multiple of every device's alignment for sub-buffers.
+constexpr int64_t kGuardBytes = 4096;
+
+/// NaN as a float and as two halves, and a large negative integer. It differs from buffer to buffer, or a
+/// kernel that ran past the ends of its input and its output would copy one guard zone to the other unseen.
+uint32_t poison_for(BufferId buffer) { return (0xFFC0U + static_cast<uint32_t>(buffer) % 63) * 0x10001U; }
+
+/// Writes what bytes [offset, offset + size) of a block of repeated words hold.
+void fill_words(std::span<std::byte> bytes, int64_t offset, uint32_t word) {
+  const uint32_t rotated = std::rotr(word, static_cast<int>(offset % 4 * 8));
+  size_t done = 0;
+  for (; done + 4 <= bytes.size(); done += 4) std::memcpy(&bytes[done], &rotated, 4);
+  if (done < bytes.size()) std::memcpy(&bytes[done], &rotated, bytes.size() - done);
+}
+
+/// Zeroed pages of their own. Huge ones, where the system gives them, spare kernels many TLB misses.
+std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw DeviceError("cannot allocate {} bytes of host memory", bytes);
+  madvise(pages, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
+}
+
+opencl::Region region_of(const Buffer& buffer) {
+  if (buffer.image_width == 0) return {};
+  return {static_cast<size_t>(buffer.image_width),
+          static_cast<size_t>(buffer.elements / 4 / buffer.image_width)};
+}
+
+/// Nothing is allocated empty, as OpenCL refuses that, and fills work in whole words.
+int64_t padded(int64_t bytes) { return std::max<int64_t>((bytes + 63) / 64 * 64, 64); }
+
+}  // namespace
+
+bool is_contiguous(const View& view) {
+  if (view.layout.storage != view.type.dtype || view.layout.image_width != 0) return false;
+  const std::vector<int64_t> dense = dense_strides(view.type.shape);
+  for (size_t axis = 0; axis < dense.size(); ++axis) {
+    if (view.type.shape[axis] > 1 && view.layout.strides.at(axis) != dense[axis]) return false;
+  }
+  return true;
+}
+
+Storage::Storage(const std::vector<Buffer>& buffers, opencl::Queue* queue, bool guarded)
+    : queue_(queue), guarded_(guarded), slots_(buffers.size()) {
+  for (size_t id = 0; id < buffers.size(); ++id) slots_[id].buffer = buffers[id];
+  plan();
+  for (Allocation& allocation : allocations_) allocate(allocation);
+  for (BufferId id = 0; id < std::ssize(slots_); ++id) {
+    Slot& slot = slots_[id];
+    place(slot);
+    replace(id, nullptr);
+    if (!slot.allocation) continue;
+    const Allocation& allocation = allocations_[*slot.allocation];
+    if (guarded_) fill(allocation, poison_for(id));
+    if (!slot.buffer.constant) continue;
+    upload(slot, slot.buffer.constant->bytes());
+    slot.buffer.constant.reset();
+  }
+  for (const Allocation& allocation : allocations_) {
+    if (!guarded_ && !allocation.is_constant && allocation.memory == Memory::Device) fill(allocation, 0);
+  }
+}
+
+void Storage::plan() {
+  std::map<std::pair<Memory, int>, size_t> pools;
+  for (Slot& slot : slots_) {
+    const Buffer& buffer = slot.buffer;
+    if (buffer.memory == Memory::Dynamic) {
+      slot.dynamic = Tensor({buffer.dtype, {0}});
+      continue;
+    }
+    if (buffer.memory == Memory::Host && buffer.constant && !guarded_ && buffer.elements > 0 &&
+        reinterpret_cast<uintptr_t>(buffer.constant->bytes().data()) % Tensor::kAlignment == 0) {
+      continue;  // Used where it lies.
+    }
+    const bool is_pooled = buffer.pool >= 0 && !buffer.constant && !guarded_;
+    const size_t fresh = allocations_.size();
+    slot.allocation =
+        is_pooled ? pools.try_emplace({buffer.memory, buffer.pool}, fresh).first->second : fresh;
+    const opencl::Region region = region_of(buffer);
+    if (slot.allocation == fresh)
+      allocations_.push_back({buffer.memory, 0, region, buffer.dtype, buffer.constant.has_value()});
+
+    Allocation& allocation = allocations_[*slot.allocation];
+    const bool is_image = region.width > 0;
+    if (is_image != (allocation.region.width > 0) || (is_image && allocation.dtype != buffer.dtype))
+      throw InputError("pool {} mixes images with buffers, or with images of another type", buffer.pool);
+    const int64_t guard = guarded_ && !is_image ? kGuardBytes : 0;
+    slot.offset = is_pooled ? buffer.pool_offset : guard;
+    allocation.bytes = std::max(allocation.bytes, slot.offset + padded(buffer.bytes()) + guard);
+    allocation.region = {std::max(allocation.region.width, region.width),
+                         std::max({allocation.region.height, region.height, size_t{1}})};
+  }
+}
+
+void Storage::allocate(Allocation& allocation) {
+  if (allocation.memory == Memory::Host) {
+    allocation.host = allocate_pages(allocation.bytes);
+  } else if (allocation.region.width > 0) {
+    allocation.device = queue_->create_image(allocation.dtype, allocation.region);
+  } else {
+    allocation.device = queue_->create_buffer(allocation.bytes);
+  }
+}
+
+void Storage::place(Slot& slot) {
+  if (slot.buffer.memory != Memory::Device || slot.offset == 0) return;
+  const cl_buffer_region window{static_cast<size_t>(slot.offset),
+                                static_cast<size_t>(padded(slot.buffer.bytes()))};
+  slot.window = opencl::create("clCreateSubBuffer", opencl::driver().clCreateSubBuffer,
+                               allocations_[*slot.allocation].device.get(), CL_MEM_READ_WRITE,
+                               CL_BUFFER_CREATE_TYPE_REGION, &window);
+}
+
+void Storage::replace(BufferId buffer, void* address_or_memory) {
+  Slot& slot = slots_[buffer];
+  if (slot.buffer.memory == Memory::Device) {
+    slot.memory = slot.window ? slot.window.get() : allocations_[*slot.allocation].device.get();
+    if (address_or_memory != nullptr) slot.memory = static_cast<cl_mem>(address_or_memory);
+  } else if (slot.buffer.memory == Memory::Host) {
+    slot.address = slot.allocation ? allocations_[*slot.allocation].host.get() + slot.offset
+                                   : slot.buffer.constant->bytes().data();
+    if (address_or_memory != nullptr) slot.address = static_cast<std::byte*>(address_or_memory);
+  }
+}
+
+void Storage::fill(const Allocation& allocation, uint32_t word) {
+  if (allocation.memory == Memory::Host) {
+    fill_words({allocation.host.get(), static_cast<size_t>(allocation.bytes)}, 0, word);
+  } else if (allocation.region.width == 0) {
+    queue_->fill(allocation.device.get(), allocation.bytes, word);
+  } else {
+    std::vector<std::byte> texels(allocation.region.width * allocation.region.height * 4 *
+                                  size_of(allocation.dtype));
+    fill_words(texels, 0, word);
+    queue_->write_image(allocation.device.get(), allocation.region, texels);
+  }
+}
+
+void Storage::upload(const Slot& slot, std::span<const std::byte> bytes) {
+  if (slot.buffer.memory == Memory::Host) {
+    std::copy(bytes.begin(), bytes.end(), slot.address);
+  } else if (slot.buffer.image_width > 0) {
+    queue_->write_image(slot.memory, region_of(slot.buffer), bytes);
+  } else {
+    queue_->write(slot.memory, 0, bytes);
+  }
+}
+
+void Storage::download(const Slot& slot, std::span<std::byte> bytes) {
+  if (slot.buffer.image_width > 0) {
+    queue_->read_image(slot.memory, region_of(slot.buffer), bytes);
+  } else {
+    queue_->read(slot.memory, 0, bytes);
+  }
+}
+
+Tensor Storage::read(const View& view) {
+  const Slot& slot = slots_.at(view.buffer);
+  const auto size = static_cast<size_t>(slot.buffer.bytes());
+  if (slot.buffer.memory == Memory::Dynamic) return slot.dynamic.clone();
+  if (slot.buffer.memory == Memory::Host) return read_tensor({slot.address, size}, view.type, view.layout);
+  if (is_contiguous(view) && slot.buffer.image_width == 0) {
+    Tensor tensor(view.type);
+    queue_->read(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes());
+    return tensor;
+  }
+  std::vector<std::byte> copy(size);
+  download(slot, copy);
+  return read_tensor(copy, view.type, view.layout);
+}
+
+void Storage::write(const View& view, const Tensor& tensor, bool wait) {
+  Slot& slot = slots_.at(view.buffer);
+  if (slot.buffer.memory == Memory::Dynamic) {
+    slot.dynamic = tensor;
+    return;
+  }
+  if (tensor.type() != view.type)
+    throw InputError("expected a tensor of {}, got {}", to_string(view.type), to_string(tensor.type()));
+  const auto size = static_cast<size_t>(slot.buffer.bytes());
+  if (slot.buffer.memory == Memory::Host) {
+    write_tensor(tensor, view.layout, {slot.address, size});
+  } else if (is_contiguous(view) && slot.buffer.image_width == 0) {
+    queue_->write(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes(), wait);
+  } else {
+    std::vector<std::byte> copy(size);
+    if (tensor.size() < slot.buffer.elements) download(slot, copy);
+    write_tensor(tensor, view.layout, copy);
+    upload(slot, copy);
+  }
+}
+
+void Storage::transfer(BufferId from, BufferId to) {
+  const Slot& source = slots_[from];
+  const Slot& destination = slots_[to];
+  const auto size = static_cast<size_t>(std::min(source.buffer.bytes(), destination.buffer.bytes()));
+  if (source.buffer.memory == Memory::Host) {
+    upload(destination, {source.address, size});
+  } else {
+    download(source, {destination.address, size});
+  }
+}
+
+void Storage::reset() {
+  if (guarded_) {
+    for (BufferId id = 0; id < std::ssize(slots_); ++id) poison(id);
+    return;
+  }
+  for (const Allocation& allocation : allocations_) {
+    if (!allocation.is_constant) fill(allocation, 0);
+  }
+}
+
+std::vector<std::pair<int64_t, int64_t>> Storage::guard_zones(const Slot& slot) const {
+  if (!guarded_ || !slot.allocation || slot.buffer.image_width > 0) return {};
+  const int64_t end = slot.offset + slot.buffer.bytes();
+  return {{0, slot.offset}, {end, allocations_[*slot.allocation].bytes - end}};
+}
+
+void Storage::poison(BufferId buffer) {
+  const Slot& slot = slots_.at(buffer);
+  if (!guarded_ || !slot.allocation) return;
+  const Allocation& allocation = allocations_[*slot.allocation];
+  if (!allocation.is_constant) {
+    fill(allocation, poison_for(buffer));
+    return;
+  }
+  for (const auto& [offset, size] : guard_zones(slot)) {
+    std::vector<std::byte> zone(size);
+    fill_words(zone, offset, poison_for(buffer));
+    if (allocation.host) std::copy(zone.begin(), zone.end(), allocation.host.get() + offset);
+    if (allocation.device) queue_->write(allocation.device.get(), offset, zone);
+  }
+}
+
+bool Storage::guards_are_intact(BufferId buffer) {
+  const Slot& slot = slots_.at(buffer);
+  for (const auto& [offset, size] : guard_zones(slot)) {
+    const Allocation& allocation = allocations_[*slot.allocation];
+    std::vector<std::byte> found(size), expected(size);
+    if (allocation.host) std::copy_n(allocation.host.get() + offset, size, found.begin());
+    if (allocation.device) queue_->read(allocation.device.get(), offset, found);
+    fill_words(expected, offset, poison_for(buffer));
+    if (found != expected) return false;
+  }
+  return true;
+}
+
+}  // namespace tilewright

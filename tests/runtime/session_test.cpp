@@ -1,0 +1,199 @@
+#include "runtime/session.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "runtime/opencl/queue.hpp"
+#include "runtime/packages.hpp"
+
+namespace tilewright {
+namespace {
+
+using testing::AllOf;
+using testing::Each;
+using testing::ElementsAre;
+using testing::Gt;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::IsNan;
+using testing::SizeIs;
+using testing::ThrowsMessage;
+
+class AnySession : public testing::TestWithParam<Memory> {
+  void SetUp() override {
+    if (GetParam() == Memory::Device && list_devices().empty()) GTEST_SKIP() << "no OpenCL driver";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Session, AnySession, testing::Values(Memory::Host, Memory::Device));
+
+class OpenClSession : public testing::Test {
+  void SetUp() override {
+    if (list_devices().empty()) GTEST_SKIP() << "no OpenCL driver";
+  }
+};
+
+TEST_P(AnySession, RunsAgainAndAgain) {
+  Session session(two_additions(GetParam()));
+  for (const float start : {1.F, 5.F})
+    EXPECT_EQ(session.run({{"x", ramp(64, start)}}).at("y").to_doubles(), two_additions_result(64, start));
+}
+
+TEST_P(AnySession, RunsOnEmptyBuffers) {
+  EXPECT_EQ(Session(two_additions(GetParam(), 0)).run({{"x", ramp(0)}}).at("y").size(), 0);
+}
+
+TEST_P(AnySession, SaysWhichInputItExpected) {
+  Session session(two_additions(GetParam()));
+  const auto refuses = [&](const TensorMap& inputs, const char* words) {
+    EXPECT_THAT([&] { session.run(inputs); },
+                ThrowsMessage<InputError>(AllOf(HasSubstr(words), HasSubstr("float32[64]"))));
+  };
+  refuses({{"z", ramp(64)}}, "no input \"z\"");
+  refuses({{"x", ramp(63)}}, "got float32[63]");
+  refuses({{"x", ramp(64).cast(DType::Float64)}}, "got float64[64]");
+  refuses({}, "\"x\" is missing");
+  EXPECT_THROW(session.execute(), InputError);
+}
+
+TEST_P(AnySession, TimesSteps) {
+  Session session(two_additions(GetParam()));
+  session.set_inputs({{"x", ramp(64)}});
+  EXPECT_THAT(session.profile(3), AllOf(SizeIs(2), Each(Gt(0))));
+  EXPECT_THAT(session.time_step(1, 100), AllOf(SizeIs(100), Each(Gt(0))));
+  EXPECT_EQ(session.outputs().at("y").to_doubles(), two_additions_result(64, 0));
+}
+
+TEST_P(AnySession, GuardsShowUnwrittenElementsAndOverruns) {
+  Package package = two_additions(GetParam(), 30);
+  package.steps[0].launches[0].groups[0] = 29;
+  package.steps[1].launches[0].groups[0] = 31;
+  Session session(package, {.guarded = true});
+  const std::vector<double> output = session.run({{"x", ramp(30)}}).at("y").to_doubles();
+  EXPECT_EQ(output[28], 3 * 28);
+  EXPECT_TRUE(std::isnan(output[29]));
+  EXPECT_THAT(session.overrun_buffers(0), IsEmpty());
+  EXPECT_THAT(session.overrun_buffers(1), ElementsAre(3));
+  session.poison();
+  EXPECT_THAT(session.overrun_buffers(1), IsEmpty());
+  EXPECT_THAT(session.read(whole(package, 3)).to_doubles(), Each(IsNan()));
+  EXPECT_EQ(session.read(whole(package, 1)).to_doubles(), ramp(30).to_doubles());
+}
+
+TEST_P(AnySession, WritesAStridedViewAndLeavesTheRest) {
+  const Package package = two_additions(GetParam(), 6);
+  Session session(package);
+  session.write(whole(package, 2), ramp(6));
+  session.write({2, {DType::Float32, {2}}, {{3}, 1}}, ramp(2, 10));
+  EXPECT_THAT(session.read(whole(package, 2)).to_doubles(), ElementsAre(0, 10, 2, 3, 11, 5));
+}
+
+TEST_P(AnySession, UsesBoundHostMemoryAlignedOrNot) {
+  Session session(two_additions(GetParam()));
+  for (const int skipped : {0, 1}) {
+    Tensor input = ramp(65), output({DType::Float32, {65}});
+    session.bind("x", input.bytes().subspan(4 * skipped));
+    session.bind("y", output.bytes().subspan(4 * skipped));
+    session.execute();
+    const std::vector<double> found = output.to_doubles();
+    EXPECT_EQ(std::vector(found.begin() + skipped, found.begin() + skipped + 64),
+              two_additions_result(64, skipped));
+    session.unbind("x");
+    session.unbind("y");
+  }
+  EXPECT_EQ(session.run({{"x", ramp(64, 7)}}).at("y").to_doubles(), two_additions_result(64, 7));
+  EXPECT_THROW(session.bind("x", ramp(63).bytes()), InputError);
+}
+
+TEST(NativeSession, NamesAMissingProcessorFeature) {
+  Package package = two_additions(Memory::Host);
+  package.native_features = {"quantum"};
+  EXPECT_THAT([&] { Session{package}; }, ThrowsMessage<DeviceError>(HasSubstr("needs quantum")));
+}
+
+TEST_F(OpenClSession, UsesTheCallersContextAndBuffers) {
+  opencl::Queue queue(opencl::driver().devices[0]);
+  const auto input = queue.create_buffer(256), output = queue.create_buffer(256);
+  queue.write(input.get(), 0, ramp(64, 2).bytes());
+  Session session(two_additions(Memory::Device), {.opencl_context = queue.context()});
+  session.bind_opencl("x", input.get());
+  session.bind_opencl("y", output.get());
+  session.execute();
+  Tensor result = ramp(64);
+  queue.read(output.get(), 0, result.bytes());
+  EXPECT_EQ(result.to_doubles(), two_additions_result(64, 2));
+  EXPECT_THROW(Session(two_additions(Memory::Device)).bind_opencl("x", input.get()), InputError);
+}
+
+TEST_F(OpenClSession, CopiesThroughHalfImages) {
+  Package package;
+  package.buffers = {{.dtype = DType::Float16, .elements = 24, .pool = 0},
+                     {Memory::Device, DType::Float16, 24, 3, std::nullopt, 1},
+                     {Memory::Device, DType::Float32, 24, 2, std::nullopt, 2}};
+  package.programs = {{Memory::Device, "twice", R"(
+    kernel void twice(read_only image2d_t from, write_only image2d_t to) {
+      const sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+      const int texel = get_global_id(0);
+      write_imagef(to, (int2)(texel % 2, texel / 2), 2 * read_imagef(from, nearest, (int2)(texel % 3, texel / 3)));
+    })"}};
+  const TensorType type{DType::Float32, {24}};
+  const View x{0, type, {{1}, 0, DType::Float16}}, image{1, type, {{1}, 0, DType::Float16, 3}};
+  package.steps = {{.kind = StepKind::Transfer, .inputs = {x}, .outputs = {image}},
+                   {.launches = {{.arguments = {1, 2}, .groups = {6, 1, 1}}}}};
+  package.inputs = {{"x", x}};
+  package.outputs = {{"y", {2, type, {{1}, 0, DType::Float32, 2}}}};
+  for (const bool guarded : {false, true}) {
+    const Tensor output = Session(package, {.guarded = guarded}).run({{"x", ramp(24)}}).at("y");
+    for (int index = 0; index < 24; ++index) EXPECT_EQ(output.values<float>()[index], 2 * index);
+  }
+}
+
+TEST_F(OpenClSession, SlicedLaunchesGiveTheSameResult) {
+  Session session(two_additions(Memory::Device), {.max_kernel_ms = 1e-6});
+  EXPECT_EQ(session.run({{"x", ramp(64)}}).at("y").to_doubles(), two_additions_result(64, 0));
+}
+
+TEST_F(OpenClSession, NamesTheKernelAndTheLimit) {
+  Package package = two_additions(Memory::Device, 128);
+  package.steps[1].launches[0] = {.arguments = {2, 0, 3}, .group_size = {128, 1, 1}};
+  try {
+    const Session session(package, {.simulate = DeviceProfile{.device_name = "Tiny", .simulated = true}});
+    FAIL() << "the limit was not enforced";
+  } catch (const LimitError& error) {
+    EXPECT_EQ(error.step, 1);
+    EXPECT_STREQ(error.what(),
+                 "kernel 1 (Add \"sum1\"; opencl by_hand) needs 128 for CL_DEVICE_MAX_WORK_GROUP_SIZE, "
+                 "and the simulated Tiny gives 64");
+  }
+  package.programs[0].source.insert(0, "#pragma OPENCL EXTENSION cl_made_up : enable\n");
+  EXPECT_THAT([&] { Session{package}; }, ThrowsMessage<LimitError>(HasSubstr("needs cl_made_up")));
+}
+
+TEST_F(OpenClSession, ShowsTheCompilersLog) {
+  Package package = two_additions(Memory::Device);
+  package.programs[0].source += "misspelt_word";
+  EXPECT_THAT([&] { Session{package}; },
+              ThrowsMessage<DeviceError>(AllOf(HasSubstr("sum0"), HasSubstr("misspelt_word"))));
+}
+
+TEST_F(OpenClSession, RebuildsADamagedCacheEntry) {
+  const auto folder = std::filesystem::path(testing::TempDir()) / ("programs" + std::to_string(getpid()));
+  const auto run = [&] {
+    Session session(two_additions(Memory::Device), {.cache_folder = folder});
+    EXPECT_EQ(session.run({{"x", ramp(64)}}).at("y").to_doubles(), two_additions_result(64, 0));
+  };
+  run();
+  const auto entry = std::filesystem::directory_iterator(folder)->path();
+  const auto written = last_write_time(entry);
+  run();
+  EXPECT_EQ(last_write_time(entry), written);
+  std::string damaged = read_file(entry);
+  damaged[damaged.size() / 2] ^= 1;
+  write_file(entry, damaged);
+  run();
+  EXPECT_NE(read_file(entry), damaged);
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace tilewright
