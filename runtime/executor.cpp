@@ -144,12 +144,12 @@ int64_t Executor::start_kernel(size_t step) {
 }
 
 void Executor::interpret_step(const Step& step) {
-  TensorMap inputs;
-  for (size_t index = 0; index < step.inputs.size(); ++index)
-    inputs[step.graph.inputs().at(index).name] = storage_->read(step.inputs[index]);
-  const TensorMap outputs = interpret(step.graph, inputs);
-  for (size_t index = 0; index < step.outputs.size(); ++index)
-    storage_->write(step.outputs[index], outputs.at(step.graph.outputs().at(index).name));
+  std::vector<Tensor> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const View& view : step.inputs) inputs.push_back(storage_->read(view));
+  const std::vector<Tensor> outputs = interpret_in_order(step.graph, inputs);
+  for (size_t index = 0; index < outputs.size(); ++index)
+    storage_->write(step.outputs.at(index), outputs[index]);
 }
 
 void Executor::finish() {

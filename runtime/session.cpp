@@ -78,10 +78,11 @@ void Session::State::set_inputs(const TensorMap& inputs, bool wait) {
       throw InputError("input \"{}\": expected {}, got {}", name, to_string(port->view.type),
                        to_string(tensor.type()));
     }
+    if (port->fixed) check_fixed_input(name, *port->fixed, tensor);
     if (bindings.contains(name)) throw InputError("input \"{}\" is bound, and takes no other value", name);
   }
   for (const NamedView& port : ports) {
-    if (!inputs.contains(port.name) && !bindings.contains(port.name))
+    if (!inputs.contains(port.name) && !bindings.contains(port.name) && !port.fixed)
       throw InputError("input \"{}\" is missing; expected {}", port.name, list_ports(ports));
   }
   for (const auto& [name, tensor] : inputs) {
@@ -93,7 +94,8 @@ void Session::State::set_inputs(const TensorMap& inputs, bool wait) {
 void Session::State::execute() {
   const Package& package = executor.package();
   for (const NamedView& port : package.inputs) {
-    if (!given.contains(port.name) && !bindings.contains(port.name))
+    if (port.fixed) executor.storage().write(port.view, *port.fixed);
+    if (!given.contains(port.name) && !bindings.contains(port.name) && !port.fixed)
       throw InputError("input \"{}\" has been neither set nor bound", port.name);
   }
   for (const auto& [name, binding] : bindings) {
@@ -121,6 +123,8 @@ Binding Session::State::describe_binding(const std::string& name, size_t bytes) 
     throw InputError("the model has no input or output \"{}\"; its inputs are {}, and its outputs {}", name,
                      list_ports(package.inputs), list_ports(package.outputs));
   }
+  if (port->fixed)
+    throw InputError("input \"{}\" was fixed when the model was loaded, so it cannot be bound", name);
   const TensorType& type = port->view.type;
   if (!is_static(type.shape))
     throw InputError("the size of \"{}\" depends on the data, so it cannot be bound", name);
