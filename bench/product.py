@@ -1,0 +1,78 @@
+"""Drives the `tilewright` command for the benchmarks."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+DEFAULT_BINARY = Path(__file__).resolve().parent.parent / "build" / "bin" / "tilewright"
+
+
+def add_product_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY, help="the tilewright command")
+    parser.add_argument("--target", default="cpu", help="a target string (default: cpu)")
+    parser.add_argument("--device", help="an OpenCL device, by index or name")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="CPU threads")
+    parser.add_argument("--json", type=Path, help="also save the results here")
+
+
+@dataclass(frozen=True)
+class Product:
+    """The command with its target, and with data and cache folders of its own, which start empty."""
+
+    binary: Path
+    target: str
+    device: str | None
+    threads: int
+    home: Path
+
+    @staticmethod
+    def from_arguments(arguments: argparse.Namespace, home: Path) -> "Product":
+        return Product(arguments.binary, arguments.target, arguments.device, arguments.threads, home)
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.target.split()[0] in ("cpu", "llvm")
+
+    def call(self, *words: str | Path) -> str:
+        """Runs a command on the chosen device, and returns what it printed."""
+        device = [] if self.device is None else ["--device", self.device]
+        return self._run(*words, "--threads", str(self.threads), *device)
+
+    def records(self, *words: str | Path) -> str:
+        return self._run("records", *words)
+
+    def _run(self, *words: str | Path) -> str:
+        command = [str(self.binary), *map(str, words)]
+        folders = {
+            "XDG_DATA_HOME": str(self.home / "data"),
+            "XDG_CACHE_HOME": str(self.home / "cache"),
+            "CUDA_CACHE_PATH": str(self.home / "nvidia"),
+        }
+        result = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
+        if result.returncode != 0:
+            raise SystemExit(f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr}")
+        return result.stdout
+
+    def report(self, *words: str | Path) -> Any:
+        return json.loads(self.call(*words, "--json"))
+
+    def hardware(self) -> dict[str, Any]:
+        fields = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+        names = (value.strip() for key, _, value in fields if key.strip() == "model name")
+        listing = self._run("devices", "--json")
+        return {
+            "cpu": next(names, platform.machine()),
+            "threads": self.threads,
+            "target": self.target,
+            "devices": [device["name"] for device in json.loads(listing)["devices"]],
+        }
+
+    def describe_hardware(self) -> str:
+        hardware = self.hardware()
+        text = f"Target {self.target}; {hardware['cpu']}, {self.threads} threads"
+        return text if self.on_cpu else f"{text}; devices: {', '.join(hardware['devices'])}"
