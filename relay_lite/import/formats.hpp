@@ -1,0 +1,13 @@
+// The importers' entry points.
+#pragma once
+
+#include "relay_lite/import/importer.hpp"
+
+namespace tilewright::importers {
+
+/// External data is read from inside `folder`, and refused without one.
+Graph import_onnx(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& folder,
+                  const LoadOptions& options);
+OperatorList onnx_operators();
+
+}  // namespace tilewright::importers

@@ -1,0 +1,36 @@
+// From a model file to a Graph.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/graph.hpp"
+
+namespace tilewright {
+
+struct LoadOptions {
+  /// Binds symbolic dimensions, by input name. For TFLite and Caffe it overrides the model's own shapes.
+  std::map<std::string, Shape> shapes;
+  /// Example inputs. Shapes come from these, and so do the values of inputs that decide a shape
+  /// (Port::fixed).
+  TensorMap inputs;
+  /// A Caffe model's weights; by default the .caffemodel of the same stem.
+  std::filesystem::path weights;
+  /// Cuts the model at these tensors, which become its outputs.
+  std::vector<std::string> outputs;
+};
+
+/// Reads an ONNX model, a TFLite model or a Caffe .prototxt. Whatever is wrong with it is an InputError.
+Graph import_model(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// Reads an ONNX or TFLite model from memory. It cannot have external data.
+Graph import_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+/// The operators that each importer knows, as the Markdown of docs/operators.md.
+std::string operator_tables();
+
+}  // namespace tilewright

@@ -1,0 +1,88 @@
+// What the three importers share.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string_view>
+
+#include "core/error.hpp"
+#include "relay_lite/builder.hpp"
+#include "relay_lite/import/import.hpp"
+
+namespace tilewright::importers {
+
+using namespace build;
+
+/// A row of an importer's table.
+template <typename Converter>
+struct Operator {
+  std::string_view name;
+  Converter* convert = nullptr;
+  /// A limit that users should know, for the operator tables.
+  std::string_view note;
+};
+
+/// An operator's name and its note.
+using OperatorList = std::map<std::string, std::string>;
+
+template <typename Converter>
+OperatorList list_operators(const std::map<std::string_view, Operator<Converter>>& table) {
+  OperatorList list;
+  for (const auto& [name, entry] : table) list.emplace(name, entry.note);
+  return list;
+}
+
+template <typename Converter>
+std::map<std::string_view, Operator<Converter>> join_tables(
+    std::initializer_list<std::vector<Operator<Converter>>> parts) {
+  std::map<std::string_view, Operator<Converter>> table;
+  for (const auto& part : parts) {
+    for (const Operator<Converter>& entry : part) table.emplace(entry.name, entry);
+  }
+  return table;
+}
+
+/// A converter's outputs, in order. Those that the model does not ask for may be absent or left off.
+struct Results {
+  Results(Term term) : terms{term} {}
+  Results(Terms all) : terms(std::move(all)) {}
+  Results(std::initializer_list<Term> all) : terms(all) {}
+  Terms terms;
+};
+
+/// An input as the model's file declares it.
+struct DeclaredInput {
+  std::string name;
+  DType dtype = DType::Float32;
+  /// Absent if even the rank is open. Open extents are kDynamic.
+  std::optional<Shape> shape;
+  /// Per axis, the name of an open extent; may be empty.
+  std::vector<std::string> symbols;
+  /// Whether LoadOptions::shapes, and LoadOptions::inputs, may differ from the declared extents.
+  bool resizable = false, follows_example = false;
+};
+
+/// Adds the inputs to the graph, with the shapes that the options give them.
+Terms bind_inputs(GraphBuilder& builder, const std::vector<DeclaredInput>& declared,
+                  const LoadOptions& options);
+
+/// Runs `convert` with `layer` as the builder's, and makes any InputError start with that layer.
+void in_layer(GraphBuilder& builder, const Layer& layer, const std::function<void()>& convert);
+
+/// Throws one InputError that lists all of `layers`, if there are any.
+void refuse_unsupported(std::string_view format, const std::vector<Layer>& layers);
+
+/// Throws if a file holds more nodes than a graph may.
+void check_node_count(size_t count);
+
+/// A tensor from little-endian bytes, which must be exactly as many as its type needs.
+Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> bytes);
+
+/// The elements of an input that decides a shape. It is an InputError if they depend on the data.
+Tensor fixed_value(Term term);
+
+/// `count` bytes of a file from `offset`; by default all that follow.
+std::vector<std::byte> read_model_file(const std::filesystem::path& path, int64_t offset = 0,
+                                       std::optional<int64_t> count = {});
+
+}  // namespace tilewright::importers

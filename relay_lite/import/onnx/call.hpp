@@ -1,0 +1,90 @@
+// One ONNX node as its converter sees it, and the tables of converters.
+#pragma once
+
+#include "relay_lite/import/onnx/scope.hpp"
+
+namespace tilewright::importers::onnx {
+
+/// Attributes are checked as they are read: one of the wrong type, or a missing one with no default, is an
+/// InputError.
+class Call {
+ public:
+  Call(Scope& scope, const NodeDef& node) : scope_(scope), node_(node) {}
+
+  Scope& scope() const { return scope_; }
+  GraphBuilder& builder() const { return scope_.builder(); }
+  int64_t opset() const { return scope_.opset(); }
+  const std::string& type() const { return node_.layer.type; }
+
+  /// A required tensor input.
+  Term operator[](size_t index) const;
+  /// Absent if omitted.
+  Term optional(size_t index) const { return item(index).tensor; }
+  Item item(size_t index) const;
+  Items items() const;
+  /// The tensor inputs from `first` on.
+  Terms inputs(size_t first = 0) const;
+  size_t output_count() const { return node_.outputs.size(); }
+  bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
+
+  /// The elements of an input that decides a shape.
+  Integers fixed_integers(size_t index) const { return fixed_value((*this)[index]).to_integers(); }
+  int64_t fixed_integer(size_t index) const {
+    return fixed_value(reshape((*this)[index], {})).to_integers()[0];
+  }
+  /// A list that older opsets hold in an attribute and newer ones in an input. Absent if there is neither.
+  Term list(std::string_view name, size_t index) const;
+  Integers fixed_list(std::string_view name, size_t index) const;
+
+  bool has(std::string_view name) const { return scope_.attribute(node_, name) != nullptr; }
+  bool has_text(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return integer(name, otherwise ? 1 : 0) != 0;
+  }
+  double number(std::string_view name, std::optional<double> otherwise = {}) const;
+  std::string text(std::string_view name, const std::optional<std::string>& otherwise = {}) const;
+  /// Lists are empty if missing.
+  Integers integers(std::string_view name) const;
+  std::vector<double> numbers(std::string_view name) const;
+  std::vector<std::string> texts(std::string_view name) const;
+  Tensor tensor(std::string_view name) const;
+  const GraphDef& graph(std::string_view name) const;
+  DType dtype(std::string_view name, DType otherwise) const;
+
+  /// The position of a text attribute among `options`, of which the first is the default.
+  size_t choice(std::string_view name, std::initializer_list<std::string_view> options) const;
+
+  /// strides, dilations, pads, auto_pad, group and ceil_mode.
+  Window window() const;
+
+ private:
+  template <typename T>
+  T get(std::string_view name, std::string_view kind, const std::optional<T>& otherwise) const;
+
+  Scope& scope_;
+  const NodeDef& node_;
+};
+
+/// A converter's outputs, in order. Those that the node does not ask for may be absent or left off.
+struct Outputs {
+  Outputs(Term term) : items{term} {}
+  Outputs(const Terms& terms) : items(terms.begin(), terms.end()) {}
+  Outputs(Items all) : items(std::move(all)) {}
+  Items items;
+};
+
+using Converter = Outputs(const Call&);
+using Operators = std::vector<Operator<Converter>>;
+
+Operators elementwise_operators();
+Operators shape_operators();
+Operators indexing_operators();
+Operators window_operators();
+Operators reduction_operators();
+Operators product_operators();
+Operators resize_operators();
+
+const std::map<std::string_view, Operator<Converter>>& operator_table();
+
+}  // namespace tilewright::importers::onnx

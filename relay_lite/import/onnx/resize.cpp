@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/limits.hpp"
+#include "relay_lite/import/onnx/call.hpp"
+
+namespace tilewright::importers::onnx {
+namespace {
+
+/// Exporters stand an empty tensor in for an omitted one.
+std::vector<double> fixed_numbers(Term term) {
+  return term && term.shape() != Shape{0} ? fixed_value(term).to_doubles() : std::vector<double>();
+}
+
+int64_t to_extent(double extent) {
+  if (!(extent >= 0 && extent <= kMaxTensorElements)) throw InputError("an extent cannot be {}", extent);
+  return static_cast<int64_t>(extent);
+}
+
+std::vector<ResizedAxis> by_scales(Term x, const Integers& axes, const std::vector<double>& scales) {
+  if (scales.size() != axes.size())
+    throw InputError("expected {} scales, got {}", axes.size(), scales.size());
+  std::vector<ResizedAxis> resized;
+  for (size_t index = 0; index < axes.size(); ++index) {
+    if (scales[index] == 1 && x.shape()[x.axis(axes[index])] == kDynamic) continue;
+    if (!(scales[index] > 0)) throw InputError("a scale cannot be {}", scales[index]);
+    const float extent = static_cast<float>(x.extent(axes[index])) * static_cast<float>(scales[index]);
+    resized.push_back({axes[index], to_extent(std::floor(extent)), scales[index]});
+  }
+  return resized;
+}
+
+std::vector<ResizedAxis> by_sizes(const Call& call, const Integers& axes) {
+  const Term x = call[0];
+  // The batch may depend on the data, as long as it is not resized.
+  const bool partly = !is_static(x.shape()) && !call[3].constant();
+  const Integers fixed = partly ? Integers() : call.fixed_integers(3);
+  const auto sizes = partly ? call.builder().known_elements(call[3])
+                            : std::vector<std::optional<int64_t>>(fixed.begin(), fixed.end());
+  if (sizes.size() != axes.size()) throw InputError("expected {} sizes, got {}", axes.size(), sizes.size());
+  std::vector<ResizedAxis> resized;
+  for (size_t index = 0; index < axes.size(); ++index) {
+    if (!sizes[index] && x.axis(axes[index]) == 0 && x.shape()[0] == kDynamic && x.rank() > 2) continue;
+    if (!sizes[index]) throw InputError("the sizes must not depend on the data");
+    resized.push_back({axes[index], *sizes[index],
+                       static_cast<double>(*sizes[index]) / static_cast<double>(x.extent(axes[index]))});
+  }
+  const size_t policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (policy == 0 || resized.empty()) return resized;
+  const auto [smallest, largest] = std::ranges::minmax(resized, {}, &ResizedAxis::scale);
+  for (ResizedAxis& axis : resized) {
+    axis.scale = policy == 1 ? smallest.scale : largest.scale;
+    axis.extent = to_extent(std::round(axis.scale * static_cast<double>(x.extent(axis.axis))));
+  }
+  return resized;
+}
+
+/// Upsample, and Resize of opset 10.
+Outputs convert_upsample(const Call& call) {
+  const Term x = call[0];
+  std::vector<double> scales = call.has("scales") ? call.numbers("scales") : fixed_numbers(call.optional(1));
+  if (call.has("height_scale")) scales = {1, 1, call.number("height_scale"), call.number("width_scale")};
+  const bool nearest = call.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
+  Term y = x;
+  for (const ResizedAxis& axis : by_scales(x, axis_range(0, x.rank()), scales)) {
+    y = resize(y, {axis},
+               {nearest ? Interpolation::Nearest : Interpolation::Linear, Coordinates::Asymmetric,
+                axis.scale < 1 ? Rounding::Ceil : Rounding::Floor});
+  }
+  return y;
+}
+
+Outputs convert_resize(const Call& call) {
+  if (call.opset() < 11) return convert_upsample(call);
+  const Term x = call[0];
+  const Resizing how = {static_cast<Interpolation>(call.choice("mode", {"nearest", "linear", "cubic"})),
+                        static_cast<Coordinates>(call.choice(
+                            "coordinate_transformation_mode",
+                            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+                        static_cast<Rounding>(call.choice(
+                            "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+                        call.number("cubic_coeff_a", -0.75),
+                        call.flag("exclude_outside"),
+                        call.flag("antialias"),
+                        call.number("extrapolation_value", 0)};
+  const Integers axes = call.has("axes") ? call.integers("axes") : axis_range(0, x.rank());
+  const std::vector<double> scales = fixed_numbers(call.optional(2));
+  std::vector<ResizedAxis> resized = scales.empty() ? by_sizes(call, axes) : by_scales(x, axes, scales);
+  if (how.coordinates == Coordinates::Crop) {
+    const std::vector<double> region = fixed_numbers(call[1]);
+    if (region.size() != 2 * resized.size())
+      throw InputError("expected a region of {} numbers, got {}", 2 * resized.size(), region.size());
+    for (size_t index = 0; index < resized.size(); ++index) {
+      resized[index].start = region[index];
+      resized[index].end = region[index + resized.size()];
+    }
+  }
+  return resize(x, resized, how);
+}
+
+}  // namespace
+
+Operators resize_operators() {
+  constexpr std::string_view kNote = "The scales or sizes must not depend on the data";
+  return {{"Resize", convert_resize, kNote}, {"Upsample", convert_upsample, kNote}};
+}
+
+}  // namespace tilewright::importers::onnx
