@@ -105,7 +105,9 @@ Window Call::window() const {
 const std::map<std::string_view, Operator<Converter>>& operator_table() {
   static const auto table = join_tables<Converter>(
       {elementwise_operators(), shape_operators(), indexing_operators(), window_operators(),
-       reduction_operators(), product_operators(), resize_operators()});
+       reduction_operators(), product_operators(), resize_operators(), control_flow_operators(),
+       sequence_operators(), recurrent_operators(), attention_operators(), quantized_operators(),
+       sampling_operators(), signal_operators()});
   return table;
 }
 

@@ -84,6 +84,13 @@ Operators window_operators();
 Operators reduction_operators();
 Operators product_operators();
 Operators resize_operators();
+Operators control_flow_operators();
+Operators sequence_operators();
+Operators recurrent_operators();
+Operators attention_operators();
+Operators quantized_operators();
+Operators sampling_operators();
+Operators signal_operators();
 
 const std::map<std::string_view, Operator<Converter>>& operator_table();
 

@@ -55,6 +55,19 @@ std::vector<ResizedAxis> by_sizes(const Call& call, const Integers& axes) {
   return resized;
 }
 
+/// From opset 19 ONNX aligns corners with the fractional extent, and ONNX Runtime and PyTorch with the whole
+/// one.
+void refuse_fractional_extents(Term x, const std::vector<ResizedAxis>& axes) {
+  for (const ResizedAxis& axis : axes) {
+    const double exact = axis.scale * static_cast<double>(x.extent(axis.axis));
+    if (axis.extent > 1 && exact > static_cast<double>(axis.extent) * (1 + 1e-6))
+      throw InputError(
+          "runtimes disagree on align_corners when a scale gives the fractional extent {:.6g}: export the "
+          "model with sizes in place of scales",
+          exact);
+  }
+}
+
 /// Upsample, and Resize of opset 10.
 Outputs convert_upsample(const Call& call) {
   const Term x = call[0];
@@ -87,6 +100,8 @@ Outputs convert_resize(const Call& call) {
   const Integers axes = call.has("axes") ? call.integers("axes") : axis_range(0, x.rank());
   const std::vector<double> scales = fixed_numbers(call.optional(2));
   std::vector<ResizedAxis> resized = scales.empty() ? by_sizes(call, axes) : by_scales(x, axes, scales);
+  if (how.coordinates == Coordinates::AlignCorners && !scales.empty() && call.opset() >= 19)
+    refuse_fractional_extents(x, resized);
   if (how.coordinates == Coordinates::Crop) {
     const std::vector<double> region = fixed_numbers(call[1]);
     if (region.size() != 2 * resized.size())
@@ -103,7 +118,9 @@ Outputs convert_resize(const Call& call) {
 
 Operators resize_operators() {
   constexpr std::string_view kNote = "The scales or sizes must not depend on the data";
-  return {{"Resize", convert_resize, kNote}, {"Upsample", convert_upsample, kNote}};
+  return {{"Resize", convert_resize,
+           "As Upsample. From opset 19, align_corners needs scales that give whole extents"},
+          {"Upsample", convert_upsample, kNote}};
 }
 
 }  // namespace tilewright::importers::onnx

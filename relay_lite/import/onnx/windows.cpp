@@ -143,8 +143,10 @@ Outputs convert_max_unpool(const Call& call) {
   for (size_t axis = 0; axis < extents.size(); ++axis)
     shape.push_back((x.extent(axis + 2) - 1) * sliding.strides[axis] + extents[axis] -
                     sliding.pads_begin[axis] - sliding.pads_end[axis]);
-  // The indices count within the shape that was pooled, which `output_shape` restores.
-  if (call.optional(2)) shape = call.fixed_integers(2);
+  if (call.optional(2) && call.fixed_integers(2) != shape)
+    throw InputError(
+        "an output_shape other than {} is unsupported: runtimes disagree on what the indices then mean",
+        to_string(shape));
   const Term zeros = broadcast(call.builder().scalar(0, x.dtype()), {element_count(shape)});
   return reshape(
       call.builder().add(ops::ScatterElements{}, {zeros, reshape(call[1], {-1}), reshape(x, {-1})}), shape);
@@ -215,7 +217,7 @@ Operators window_operators() {
       {"LRN", convert_lrn},
       {"LpPool", convert_lp_pool},
       {"MaxPool", convert_max_pool},
-      {"MaxUnpool", convert_max_unpool, "Runs on the reference"},
+      {"MaxUnpool", convert_max_unpool, "Only to the shape that the window implies. Runs on the reference"},
   };
 }
 
