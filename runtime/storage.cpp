@@ -1,12 +1,11 @@
 #include "runtime/storage.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "core/error.hpp"
+#include "runtime/pages.hpp"
 
 namespace tilewright {
 namespace {
@@ -24,14 +23,6 @@ void fill_words(std::span<std::byte> bytes, int64_t offset, uint32_t word) {
   size_t done = 0;
   for (; done + 4 <= bytes.size(); done += 4) std::memcpy(&bytes[done], &rotated, 4);
   if (done < bytes.size()) std::memcpy(&bytes[done], &rotated, bytes.size() - done);
-}
-
-/// Zeroed pages of their own. Huge ones, where the system gives them, spare kernels many TLB misses.
-std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
-  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw DeviceError("cannot allocate {} bytes of host memory", bytes);
-  madvise(pages, bytes, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
 }
 
 opencl::Region region_of(const Buffer& buffer) {
