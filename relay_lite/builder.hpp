@@ -254,6 +254,14 @@ Term global_average_pool(Term x);
 Term reduce(ops::ReduceKind kind, Term x, const Integers& axes, bool keep_axes = true);
 Term sum(Term x, const Integers& axes, bool keep_axes = true);
 Term mean(Term x, const Integers& axes, bool keep_axes = true);
+struct Cumulation {
+  bool product = false;
+  /// Leaves each element out of its own sum.
+  bool exclusive = false;
+  bool reverse = false;
+};
+/// Running sums or products.
+Term cumulate(Term x, int64_t axis, const Cumulation& how = {});
 Term softmax(Term x, int64_t axis = -1);
 Term log_softmax(Term x, int64_t axis = -1);
 /// See ops::Normalize.

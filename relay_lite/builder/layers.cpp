@@ -8,6 +8,9 @@
 namespace tilewright::build {
 namespace {
 
+/// Running sums up to this length are a masked reduction, which targets have kernels for.
+constexpr int64_t kLongestMaskedSum = 512;
+
 Integers per_axis(std::string_view what, const Integers& values, int64_t count, int64_t usual,
                   int64_t lowest) {
   if (!values.empty() && std::ssize(values) != count)
@@ -192,6 +195,24 @@ Term sum(Term x, const Integers& axes, bool keep_axes) {
 
 Term mean(Term x, const Integers& axes, bool keep_axes) {
   return reduce(ops::ReduceKind::Mean, x, axes, keep_axes);
+}
+
+Term cumulate(Term x, int64_t axis, const Cumulation& how) {
+  axis = x.axis(axis);
+  const double identity = how.product ? 1 : 0;
+  if (how.reverse) x = reverse(x, axis);
+  if (how.exclusive) x = slice(pad_axis(x, axis, 1, 0, identity), axis, 0, -1);
+  const Shape shape = x.shape();
+  if (is_static(shape) && shape[axis] <= kLongestMaskedSum &&
+      element_count(shape) * shape[axis] <= int64_t{1} << 22) {
+    const Term steps = iota(x.builder(), shape[axis]);
+    const Term included = align(less_equal(steps, unsqueeze(steps, {1})), axis, x.rank() + 1);
+    x = reduce(how.product ? ops::ReduceKind::Product : ops::ReduceKind::Sum,
+               select(included, unsqueeze(x, {axis}), identity), {axis + 1}, false);
+  } else {
+    x = x.builder().add(ops::Cumulate{axis, how.product}, {x});
+  }
+  return how.reverse ? reverse(x, axis) : x;
 }
 
 Term softmax(Term x, int64_t axis) { return x.builder().add(ops::Softmax{x.axis(axis), false}, {x}); }

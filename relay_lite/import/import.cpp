@@ -1,56 +1,69 @@
 #include "relay_lite/import/import.hpp"
 
-#include <algorithm>
-#include <cctype>
-
+#include "core/files.hpp"
 #include "relay_lite/import/formats.hpp"
 
 namespace tilewright {
 namespace {
 
-std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+namespace fs = std::filesystem;
+using namespace importers;
+
+bool is_tflite(std::span<const std::byte> bytes) {
+  return bytes.size() >= 8 && text_of(bytes).substr(4, 4) == "TFL3";
 }
 
-std::string lower_extension(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return extension;
+/// Every other format is binary, and has control bytes from the start.
+bool is_prototxt(std::span<const std::byte> bytes, const fs::path& path) {
+  const std::string_view text = text_of(bytes);
+  return lower_extension(path) == ".prototxt" ||
+         (text.find("layer") != std::string_view::npos &&
+          text.find_first_of("\x01\x02\x08\x12") == std::string_view::npos);
 }
 
-/// Names what people often pass in place of a model, with the way forward.
-void refuse_lookalikes(std::string_view text, std::string_view extension) {
-  if (text.empty()) throw InputError("the file is empty");
-  if (text.starts_with("version https://git-lfs"))
-    throw InputError("this is a Git LFS pointer, not the model itself: fetch the model with `git lfs pull`");
-  const bool zip = text.starts_with("PK\x03\x04");
-  const bool torch_archive = zip && text.substr(0, 1024).find(".pkl") != std::string_view::npos;
-  if (torch_archive || text.starts_with("\x80\x02\x8a\x0a") || extension == ".pt" || extension == ".pth" ||
-      extension == ".ptl")
-    throw InputError(
-        "this is a PyTorch file: export the model to ONNX with torch.onnx.export, and pass that");
-  if (zip || text.starts_with("\x1f\x8b"))
-    throw InputError(
-        "this is an archive, not an ONNX, TFLite or Caffe model: if it holds one, unpack it first");
-  if (text.starts_with("\x89HDF"))
-    throw InputError("this is a Keras HDF5 file: convert the model to TFLite or ONNX, and pass that");
-  if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html"))
-    throw InputError("this is a web page, not an ONNX, TFLite or Caffe model: download the raw file");
+/// The .caffemodel beside a .prototxt, however its extension is written.
+fs::path weights_beside(const fs::path& prototxt) {
+  std::error_code failure;
+  for (fs::directory_iterator entry(fs::absolute(prototxt).parent_path(), failure), end;
+       !failure && entry != end; entry.increment(failure)) {
+    if (entry->path().stem() == prototxt.stem() && lower_extension(entry->path()) == ".caffemodel")
+      return entry->path();
+  }
+  return fs::path(prototxt).replace_extension(".caffemodel");
 }
 
-Graph import_bytes(std::span<const std::byte> bytes, const std::optional<std::filesystem::path>& path,
-                   const LoadOptions& options) {
-  const std::string extension = path ? lower_extension(*path) : "";
-  refuse_lookalikes(as_text(bytes), extension);
-  return importers::import_onnx(
-      bytes, path ? std::optional(std::filesystem::absolute(*path).parent_path()) : std::nullopt, options);
+/// `path` is empty for a model in memory.
+Graph import_bytes(std::span<const std::byte> bytes, const fs::path& path, const LoadOptions& options) {
+  refuse_lookalikes(bytes, path);
+  if (lower_extension(path) == ".caffemodel")
+    throw InputError("these are a Caffe model's weights: pass its .prototxt, and this file with --weights");
+  if (is_prototxt(bytes, path))
+    return import_caffe(text_of(bytes),
+                        options.weights.empty() && !path.empty() ? weights_beside(path) : options.weights,
+                        options);
+  if (!options.weights.empty())
+    throw InputError("a weights file goes with a Caffe .prototxt, and this is not one");
+  if (is_tflite(bytes)) return import_tflite(bytes, options);
+  return import_onnx(bytes, path.empty() ? std::nullopt : std::optional(fs::absolute(path).parent_path()),
+                     options);
+}
+
+std::string operator_table(std::string_view format, const OperatorList& operators) {
+  std::string plain, limited;
+  for (const auto& [name, note] : operators) {
+    if (note.empty()) {
+      plain += fmt::format("{}`{}`", plain.empty() ? "" : ", ", name);
+    } else {
+      limited += fmt::format("| `{}` | {} |\n", name, note);
+    }
+  }
+  return fmt::format("\n## {}\n\n| Operator | Note |\n| --- | --- |\n| {} | |\n{}", format, plain, limited);
 }
 
 }  // namespace
 
-Graph import_model(const std::filesystem::path& path, const LoadOptions& options) {
-  const std::vector<std::byte> bytes = importers::read_model_file(path);
+Graph import_model(const fs::path& path, const LoadOptions& options) {
+  const std::vector<std::byte> bytes = read_model_file(path);
   try {
     return import_bytes(bytes, path, options);
   } catch (const InputError& error) {
@@ -59,7 +72,12 @@ Graph import_model(const std::filesystem::path& path, const LoadOptions& options
 }
 
 Graph import_model(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return import_bytes(bytes, std::nullopt, options);
+  return import_bytes(bytes, {}, options);
+}
+
+std::string operator_tables() {
+  return operator_table("ONNX", onnx_operators()) + operator_table("TFLite", tflite_operators()) +
+         operator_table("Caffe", caffe_operators());
 }
 
 }  // namespace tilewright

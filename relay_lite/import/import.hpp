@@ -27,7 +27,8 @@ struct LoadOptions {
 /// Reads an ONNX model, a TFLite model or a Caffe .prototxt. Whatever is wrong with it is an InputError.
 Graph import_model(const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// Reads an ONNX or TFLite model from memory. It cannot have external data.
+/// Reads a model from memory. An ONNX one cannot have external data, and a Caffe one needs
+/// LoadOptions::weights.
 Graph import_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
 /// The operators that each importer knows, as the Markdown of docs/operators.md.

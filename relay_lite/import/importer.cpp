@@ -1,10 +1,12 @@
 #include "relay_lite/import/importer.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <fstream>
 #include <set>
 
+#include "core/files.hpp"
 #include "ops/limits.hpp"
 
 namespace tilewright::importers {
@@ -114,6 +116,18 @@ void in_layer(GraphBuilder& builder, const Layer& layer, const std::function<voi
   builder.set_layer(outer);
 }
 
+void mention_resized(const std::map<std::string, Shape>& resized, const std::function<void()>& convert) {
+  try {
+    convert();
+  } catch (const InputError& error) {
+    std::string message = error.what();
+    for (const auto& [name, shape] : resized)
+      message +=
+          fmt::format("\ninput \"{}\" was resized: the model's own file expects {}", name, to_string(shape));
+    throw InputError("{}", message);
+  }
+}
+
 void refuse_unsupported(std::string_view format, const std::vector<Layer>& layers) {
   constexpr size_t kNamesShown = 5;
   if (layers.empty()) return;
@@ -154,8 +168,38 @@ Tensor fixed_value(Term term) {
       name.empty() ? "an input" : '"' + name + '"');
 }
 
+std::string lower_extension(const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return extension;
+}
+
+void refuse_lookalikes(std::span<const std::byte> bytes, const std::filesystem::path& path) {
+  const std::string_view text = text_of(bytes);
+  const std::string extension = lower_extension(path);
+  if (text.empty()) throw InputError("the file is empty");
+  if (text.starts_with("version https://git-lfs"))
+    throw InputError("this is a Git LFS pointer, not the model itself: fetch the model with `git lfs pull`");
+  const bool zip = text.starts_with("PK\x03\x04");
+  const bool torch_archive = zip && text.substr(0, 1024).find(".pkl") != std::string_view::npos;
+  if (torch_archive || text.starts_with("\x80\x02\x8a\x0a") || extension == ".pt" || extension == ".pth" ||
+      extension == ".ptl")
+    throw InputError(
+        "this is a PyTorch file: export the model to ONNX with torch.onnx.export, and pass that");
+  if (zip || text.starts_with("\x1f\x8b"))
+    throw InputError(
+        "this is an archive, not an ONNX, TFLite or Caffe model: if it holds one, unpack it first");
+  if (text.starts_with("\x89HDF"))
+    throw InputError(
+        "this is an HDF5 file: convert the model to ONNX, TFLite or a .caffemodel, and pass that");
+  if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html"))
+    throw InputError("this is a web page, not an ONNX, TFLite or Caffe model: download the raw file");
+}
+
 std::vector<std::byte> read_model_file(const std::filesystem::path& path, int64_t offset,
                                        std::optional<int64_t> count) {
+  std::ifstream file = open_file(path);
   std::error_code failure;
   const auto size = static_cast<int64_t>(std::filesystem::file_size(path, failure));
   if (failure) throw InputError("cannot read {}: {}", path.string(), failure.message());
@@ -165,7 +209,7 @@ std::vector<std::byte> read_model_file(const std::filesystem::path& path, int64_
   if (!count && size - offset > kMaxFileBytes)
     throw InputError("{} is past the limit of 2 GiB for a model file", path.string());
   std::vector<std::byte> bytes(count.value_or(size - offset));
-  std::ifstream file(path, std::ios::binary);
+
   if (!file.seekg(offset).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)))
     throw InputError("cannot read {}: {}", path.string(), std::generic_category().message(errno));
   return bytes;

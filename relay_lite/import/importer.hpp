@@ -69,6 +69,10 @@ Terms bind_inputs(GraphBuilder& builder, const std::vector<DeclaredInput>& decla
 /// Runs `convert` with `layer` as the builder's, and makes any InputError start with that layer.
 void in_layer(GraphBuilder& builder, const Layer& layer, const std::function<void()>& convert);
 
+/// Runs `convert`, and makes any InputError name the shapes that `resized` inputs have in the model's own
+/// file.
+void mention_resized(const std::map<std::string, Shape>& resized, const std::function<void()>& convert);
+
 /// Throws one InputError that lists all of `layers`, if there are any.
 void refuse_unsupported(std::string_view format, const std::vector<Layer>& layers);
 
@@ -80,6 +84,11 @@ Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> byte
 
 /// The elements of an input that decides a shape. It is an InputError if they depend on the data.
 Tensor fixed_value(Term term);
+
+std::string lower_extension(const std::filesystem::path& path);
+
+/// Names what people often pass in place of a model, with the way forward.
+void refuse_lookalikes(std::span<const std::byte> bytes, const std::filesystem::path& path);
 
 /// `count` bytes of a file from `offset`; by default all that follow.
 std::vector<std::byte> read_model_file(const std::filesystem::path& path, int64_t offset = 0,

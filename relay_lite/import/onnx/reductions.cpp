@@ -6,9 +6,6 @@ namespace {
 
 using ops::ReduceKind;
 
-/// Running sums up to this length are a masked reduction, which targets have kernels for.
-constexpr int64_t kLongestMaskedSum = 512;
-
 Integers reduced_axes(const Call& call) {
   const Integers axes = call.fixed_list("axes", 1);
   return axes.empty() && !call.flag("noop_with_empty_axes") ? axis_range(0, call[0].rank()) : axes;
@@ -52,22 +49,7 @@ Outputs convert_arg_reduce(const Call& call) {
 
 template <bool Product>
 Outputs convert_cumulate(const Call& call) {
-  Term x = call[0];
-  const int64_t axis = x.axis(call.fixed_integer(1));
-  const double identity = Product ? 1 : 0;
-  if (call.flag("reverse")) x = reverse(x, axis);
-  if (call.flag("exclusive")) x = slice(pad_axis(x, axis, 1, 0, identity), axis, 0, -1);
-  const Shape shape = x.shape();
-  if (is_static(shape) && shape[axis] <= kLongestMaskedSum &&
-      element_count(shape) * shape[axis] <= int64_t{1} << 22) {
-    const Term steps = iota(call.builder(), shape[axis]);
-    const Term included = align(less_equal(steps, unsqueeze(steps, {1})), axis, x.rank() + 1);
-    x = reduce(Product ? ReduceKind::Product : ReduceKind::Sum,
-               select(included, unsqueeze(x, {axis}), identity), {axis + 1}, false);
-  } else {
-    x = call.builder().add(ops::Cumulate{axis, Product}, {x});
-  }
-  return call.flag("reverse") ? reverse(x, axis) : x;
+  return cumulate(call[0], call.fixed_integer(1), {Product, call.flag("exclusive"), call.flag("reverse")});
 }
 
 Term hardmax(Term x, int64_t axis) {

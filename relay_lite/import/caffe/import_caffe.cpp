@@ -1,0 +1,263 @@
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "relay_lite/import/caffe/call.hpp"
+#include "relay_lite/import/formats.hpp"
+
+namespace tilewright::importers {
+namespace caffe {
+namespace {
+
+const std::map<std::string_view, Operator<Converter>>& operator_table() {
+  static const auto table =
+      join_tables<Converter>({layer_operators(), movement_operators(), detection_operators()});
+  return table;
+}
+
+class FirstError : public google::protobuf::io::ErrorCollector {
+ public:
+  void AddError(int line, int /*column*/, const std::string& message) override {
+    if (text.empty()) text = fmt::format("line {}: {}", line + 1, message);
+  }
+  std::string text;
+};
+
+/// V1 spells "InnerProduct" as INNER_PRODUCT.
+std::string current_type(schema::OldType type) {
+  const std::string& old = schema::OldType_Name(type);
+  std::string letters = old;
+  std::erase(letters, '_');
+  for (const auto& entry : operator_table()) {
+    if (std::ranges::equal(entry.first, letters, [](char a, char b) { return std::toupper(a) == b; }))
+      return std::string(entry.first);
+  }
+  return old;
+}
+
+schema::Net parse_net(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    throw InputError("the file is in UTF-16: save it as UTF-8");
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(32);
+  parser.RecordErrorsTo(&error);
+  schema::Net net;
+  if (!parser.ParseFromString(std::string(text), &net))
+    throw InputError("expected a Caffe .prototxt, but at {}", error.text);
+  for (const schema::OldLayer& old : net.layers()) {
+    if (!old.has_type())
+      throw InputError(
+          "a layer has no type: if the file is in Caffe's V0 form, upgrade it with upgrade_net_proto_text");
+    schema::Layer& layer = *net.add_layer();
+    layer.ParseFromString(old.SerializeAsString());
+    layer.set_type(current_type(old.type()));
+  }
+  if (net.layer().empty()) throw InputError("expected a Caffe network, but the file has no layers");
+  check_node_count(net.layer_size());
+  return net;
+}
+
+/// Inference is the test phase, at level 0 and in no stage.
+bool is_for_inference(const schema::Layer& layer) {
+  const auto holds = [](const schema::Rule& rule) {
+    return (!rule.has_phase() || rule.phase() == schema::TEST) && rule.min_level() <= 0 &&
+           rule.max_level() >= 0 && rule.stage().empty();
+  };
+  return std::ranges::none_of(layer.exclude(), holds) &&
+         (layer.include().empty() || std::ranges::any_of(layer.include(), holds));
+}
+
+using Layers = std::vector<const schema::Layer*>;
+
+std::vector<DeclaredInput> declared_inputs(const schema::Net& net, const Layers& layers) {
+  std::vector<DeclaredInput> inputs;
+  const auto declare = [&](const std::string& name, const auto& shapes, int index) {
+    DeclaredInput& input =
+        inputs.emplace_back(DeclaredInput{.name = name, .resizable = true, .follows_example = true});
+    if (shapes.empty()) return;
+    const auto& extents = shapes[std::min(index, shapes.size() - 1)].dim();
+    input.shape = Shape(extents.begin(), extents.end());
+  };
+  if (!net.input_dim().empty() && net.input_dim_size() != 4 * net.input_size())
+    throw InputError("expected four input_dim lines for each of {} inputs, got {}", net.input_size(),
+                     net.input_dim_size());
+  for (int index = 0; index < net.input_size(); ++index) {
+    declare(net.input(index), net.input_shape(), index);
+    if (!net.input_dim().empty())
+      inputs.back().shape =
+          Shape(net.input_dim().begin() + 4 * index, net.input_dim().begin() + 4 * index + 4);
+  }
+  for (const schema::Layer* layer : layers) {
+    for (int index = 0; layer->type() == "Input" && index < layer->top_size(); ++index)
+      declare(layer->top(index), layer->input_param().shape(), index);
+  }
+  return inputs;
+}
+
+/// The blobs that no layer reads.
+std::set<std::string> final_blobs(const Layers& layers) {
+  std::set<std::string> names;
+  for (const schema::Layer* layer : layers) {
+    for (const std::string& bottom : layer->bottom()) names.erase(bottom);
+    names.insert(layer->top().begin(), layer->top().end());
+  }
+  return names;
+}
+
+/// A name that layers rewrite in place stands for its last value.
+Layers needed_layers(const Layers& layers, std::set<std::string> wanted) {
+  Layers needed;
+  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+    size_t found = 0;
+    for (const std::string& top : (*layer)->top()) found += wanted.erase(top);
+    if (found == 0) continue;
+    wanted.insert((*layer)->bottom().begin(), (*layer)->bottom().end());
+    needed.push_back(*layer);
+  }
+  std::ranges::reverse(needed);
+  return needed;
+}
+
+/// Read when a layer first asks, since a network may have nothing learnt.
+class WeightsFile {
+ public:
+  explicit WeightsFile(std::filesystem::path path) : path_(std::move(path)) {}
+
+  const Blobs* find(const std::string& layer) {
+    if (by_layer_.empty()) read();
+    const auto found = by_layer_.find(layer);
+    return found == by_layer_.end() ? nullptr : found->second;
+  }
+
+ private:
+  void read() {
+    std::error_code ignored;
+    if (!std::filesystem::exists(path_, ignored))
+      throw InputError("its weights file {} does not exist: name the .caffemodel with --weights",
+                       path_.string());
+    const std::vector<std::byte> bytes = read_model_file(path_);
+    try {
+      refuse_lookalikes(bytes, path_);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", path_.string(), error.what());
+    }
+    if (weights_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+      for (const auto& layer : weights_.layer()) add(layer.name(), layer.blobs());
+      for (const auto& layer : weights_.layers())
+        layer.has_layer() ? add(layer.layer().name(), layer.layer().blobs())
+                          : add(layer.name(), layer.blobs());
+    }
+    if (by_layer_.empty())
+      throw InputError("expected a .caffemodel, but {} is not one, or is truncated or damaged",
+                       path_.string());
+  }
+
+  void add(const std::string& name, const Blobs& blobs) {
+    if (!blobs.empty()) by_layer_[name] = &blobs;
+  }
+
+  std::filesystem::path path_;
+  schema::Weights weights_;
+  std::map<std::string, const Blobs*> by_layer_;
+};
+
+using Named = std::map<std::string, Term>;
+
+Term find_blob(const Named& blobs, const std::string& name) {
+  const auto found = blobs.find(name);
+  if (found == blobs.end()) throw InputError("the model has no tensor \"{}\"", name);
+  return found->second;
+}
+
+void convert(const schema::Layer& layer, GraphBuilder& builder, WeightsFile& weights, Named& blobs) {
+  Call call = {builder, layer, {}, [&] { return weights.find(layer.name()); }};
+  for (const std::string& bottom : layer.bottom()) call.bottoms.push_back(find_blob(blobs, bottom));
+  const Terms results = operator_table().at(layer.type()).convert(call).terms;
+  if (std::ssize(results) < layer.top_size())
+    throw InputError("it gives {} tops, not {}", results.size(), layer.top_size());
+  for (int index = 0; index < layer.top_size(); ++index) {
+    blobs[layer.top(index)] = results[index];
+    builder.name(results[index], layer.top(index));
+  }
+}
+
+}  // namespace
+
+Term Call::operator[](size_t bottom) const {
+  if (bottom >= bottoms.size())
+    throw InputError("it needs {} bottoms, and has {}", bottom + 1, bottoms.size());
+  return bottoms[bottom];
+}
+
+Term Call::blob(int index, const Shape& shape) const {
+  const Blobs* all = blobs();
+  if (!all || index >= all->size())
+    throw InputError("the weights file has no blob {} for this layer: is it from the same network?", index);
+  const schema::Weights::Blob& stored = all->Get(index);
+  const Tensor values =
+      stored.data().empty()
+          ? Tensor::from({stored.double_data_size()},
+                         std::vector(stored.double_data().begin(), stored.double_data().end()))
+                .cast(DType::Float32)
+          : Tensor::from({stored.data_size()}, std::vector(stored.data().begin(), stored.data().end()));
+  if (is_static(shape) && element_count(shape) != values.size())
+    throw InputError("blob {} must be {}, but the weights file holds {} elements", index, to_string(shape),
+                     values.size());
+  return reshape(builder.constant(values), shape);
+}
+
+}  // namespace caffe
+
+Graph import_caffe(std::string_view prototxt, const std::filesystem::path& weights_path,
+                   const LoadOptions& options) {
+  using namespace caffe;
+  const schema::Net net = parse_net(prototxt);
+  Layers layers;
+  for (const schema::Layer& layer : net.layer()) {
+    if (is_for_inference(layer)) layers.push_back(&layer);
+  }
+  const std::vector<DeclaredInput> declared = declared_inputs(net, layers);
+  std::erase_if(layers, [](const schema::Layer* layer) { return layer->type() == "Input"; });
+  const std::set<std::string> outputs = options.outputs.empty()
+                                            ? final_blobs(layers)
+                                            : std::set(options.outputs.begin(), options.outputs.end());
+  if (outputs.empty()) throw InputError("the model has no outputs");
+  layers = needed_layers(layers, outputs);
+  std::vector<Layer> unsupported;
+  for (const schema::Layer* layer : layers) {
+    if (!operator_table().contains(layer->type())) unsupported.push_back({layer->name(), layer->type()});
+  }
+  refuse_unsupported("Caffe", unsupported);
+
+  GraphBuilder builder;
+  Named blobs;
+  std::map<std::string, Shape> resized;
+  const Terms inputs = bind_inputs(builder, declared, options);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    blobs[declared[index].name] = inputs[index];
+    if (declared[index].shape && declared[index].shape != inputs[index].shape())
+      resized[declared[index].name] = *declared[index].shape;
+  }
+  WeightsFile weights(weights_path);
+  mention_resized(resized, [&] {
+    for (const schema::Layer* layer : layers)
+      in_layer(builder, {layer->name(), layer->type()}, [&] { convert(*layer, builder, weights, blobs); });
+  });
+  for (const std::string& name : outputs) builder.output(name, find_blob(blobs, name));
+  return builder.finish();
+}
+
+OperatorList caffe_operators() {
+  OperatorList list = list_operators(caffe::operator_table());
+  list.emplace("Input", "");
+  list.emplace("Silence", "");
+  return list;
+}
+
+}  // namespace tilewright::importers

@@ -1,0 +1,109 @@
+// One TFLite subgraph while it is converted, one operator as its converter sees it, and the tables of
+// converters.
+#pragma once
+
+#include "relay_lite/import/tflite/model.hpp"
+
+namespace tilewright::importers::tflite {
+
+class Subgraph {
+ public:
+  Subgraph(const Model& model, int64_t index, GraphBuilder& builder, int depth = 0);
+
+  const Model& model() const { return model_; }
+  GraphBuilder& builder() const { return builder_; }
+  const schema::Tensor& tensor(int64_t index) const { return entry_of(graph_.tensors(), index, "tensor"); }
+  std::string name_of(int64_t tensor) const;
+  Layer layer_of(const schema::Operator& op) const;
+
+  void bind(int64_t tensor, Term term);
+  /// A tensor as the model stores it. Complex tensors have a real part 0 and an imaginary part 1.
+  Term stored(int64_t tensor, int part = 0);
+  std::optional<Quantization> quantization(int64_t tensor, int64_t rank) const;
+
+  /// The operators that the tensors `outputs` need, in order.
+  std::vector<const schema::Operator*> needed_operators(const Integers& outputs) const;
+  Terms run(const Integers& outputs);
+  /// Converts another subgraph of the model in place.
+  Terms run_subgraph(int64_t index, const Terms& arguments) const;
+
+ private:
+  void convert(const schema::Operator& op);
+
+  const Model& model_;
+  const schema::SubGraph& graph_;
+  GraphBuilder& builder_;
+  int depth_;
+  std::map<std::pair<int64_t, int>, Term> terms_;
+};
+
+/// Converters compute on real values: inputs are dequantised, and float results are quantised if the model
+/// stores them so. Those that only move elements work on the stored ones.
+class Call {
+ public:
+  Call(Subgraph& graph, const schema::Operator& op, int part = 0)
+      : graph_(graph),
+        op_(op),
+        inputs_(to_integers(op.inputs())),
+        outputs_(to_integers(op.outputs())),
+        part_(part) {}
+
+  Subgraph& graph() const { return graph_; }
+  GraphBuilder& builder() const { return graph_.builder(); }
+  size_t input_count() const { return inputs_.size(); }
+  int64_t output_count() const { return std::ssize(outputs_); }
+
+  bool has(size_t input) const { return input < inputs_.size() && inputs_[input] >= 0; }
+  Term operator[](size_t input) const;
+  Term optional(size_t input) const { return has(input) ? (*this)[input] : Term(); }
+  Term stored(size_t input) const { return graph_.stored(input_tensor(input), part_); }
+  Term imaginary(size_t input) const { return graph_.stored(input_tensor(input), 1); }
+  bool is_quantized(size_t input) const {
+    return graph_.quantization(input_tensor(input), stored(input).rank()).has_value();
+  }
+  /// The elements of an input that decides a shape.
+  Integers fixed_integers(size_t input) const { return fixed_value(stored(input)).to_integers(); }
+  int64_t fixed_integer(size_t input) const {
+    return fixed_value(reshape(stored(input), {})).to_integers()[0];
+  }
+
+  /// `value` as the model stores an output: quantised, or cast to the declared type.
+  Term as_output(Term value, size_t output = 0) const;
+  DType output_dtype() const { return dtype_of(graph_.tensor(outputs_.at(0))); }
+
+  /// Missing options have their defaults.
+  template <typename Options>
+  const Options& options() const {
+    const Options* found = op_.options_as<Options>();
+    return found ? *found : *static_cast<const Options*>(empty_table());
+  }
+  std::span<const uint8_t> custom_options() const;
+
+ private:
+  int64_t input_tensor(size_t input) const;
+  static const void* empty_table();
+
+  Subgraph& graph_;
+  const schema::Operator& op_;
+  Integers inputs_, outputs_;
+  int part_;
+};
+
+/// Applies an ActivationFunctionType.
+Term activate(Term x, int activation);
+
+inline Term channels_first(Term x) { return move_axis(x, -1, 1); }
+inline Term channels_last(Term x) { return move_axis(x, 1, -1); }
+
+using Converter = Results(const Call&);
+using Operators = std::vector<Operator<Converter>>;
+
+Operators elementwise_operators();
+Operators layer_operators();
+Operators movement_operators();
+Operators detection_operators();
+Operators mediapipe_operators();
+
+const std::map<std::string_view, Operator<Converter>>& operator_table();
+
+}  // namespace tilewright::importers::tflite

@@ -1,0 +1,274 @@
+// Convolutions, products, pools, reductions, resizing and recurrence.
+#include <algorithm>
+
+#include "relay_lite/import/fourier.hpp"
+#include "relay_lite/import/tflite/call.hpp"
+
+namespace tilewright::importers::tflite {
+namespace {
+
+using ops::ReduceKind;
+
+constexpr int64_t kMostUnrolledTrips = 4096;
+
+template <typename Options>
+Window window_of(const Options& options) {
+  Window window = {.strides = {options.stride_h(), options.stride_w()},
+                   .padding = options.padding() == 0 ? Padding::SameUpper : Padding::Explicit};
+  if constexpr (requires { options.dilation_h(); })
+    window.dilations = {options.dilation_h(), options.dilation_w()};
+  return window;
+}
+
+Term bias_of(const Call& call, size_t input) {
+  return call.has(input) && call.stored(input).shape() != Shape{0} ? reshape(call[input], {-1}) : Term();
+}
+
+/// `weights` are channels-first already.
+Term convolve(const Call& call, Term weights, Window window, int activation) {
+  window.groups = std::max<int64_t>(call[0].extent(-1) / std::max<int64_t>(weights.extent(1), 1), 1);
+  return channels_last(
+      activate(conv(channels_first(call[0]), weights, bias_of(call, 2), window), activation));
+}
+
+Results convert_conv(const Call& call) {
+  const auto& options = call.options<schema::Conv2DOptions>();
+  return convolve(call, channels_first(call[1]), window_of(options), options.activation());
+}
+
+Results convert_depthwise(const Call& call) {
+  const auto& options = call.options<schema::DepthwiseConv2DOptions>();
+  return convolve(call, transpose(call[1], {3, 0, 1, 2}), window_of(options), options.activation());
+}
+
+Results convert_conv3d(const Call& call) {
+  const auto& options = call.options<schema::Conv3DOptions>();
+  Window window = window_of(options);
+  window.strides.insert(window.strides.begin(), options.stride_d());
+  window.dilations.insert(window.dilations.begin(), options.dilation_d());
+  return convolve(call, transpose(call[1], {4, 3, 0, 1, 2}), window, options.activation());
+}
+
+/// The pads are those of the forward convolution from the output's shape.
+Results convert_transpose_conv(const Call& call) {
+  const auto& options = call.options<schema::TransposeConvOptions>();
+  const Integers shape = call.fixed_integers(0);
+  const Term x = channels_first(call[2]);
+  const Term weights = transpose(call[1], {3, 0, 1, 2});
+  if (shape.size() != 4 || !is_static(shape))
+    throw InputError("the output cannot have the shape {}", to_string(shape));
+  const Term output = call.builder().parameter({x.dtype(), {shape[0], shape[3], shape[1], shape[2]}});
+  const Integers extents = {weights.extent(2), weights.extent(3)};
+  if (max_pool(output, extents, window_of(options)).shape() !=
+      Shape{x.extent(0), weights.extent(1), x.extent(2), x.extent(3)})
+    throw InputError("the output shape {} does not suit the input {}", to_string(shape),
+                     to_string(call[2].shape()));
+  const ops::Sliding forward = resolve(window_of(options), output, extents);
+  Window window = {.strides = forward.strides, .pads = forward.pads_begin};
+  for (int axis = 0; axis < 2; ++axis)
+    window.pads.push_back((x.extent(axis + 2) - 1) * forward.strides[axis] + extents[axis] -
+                          forward.pads_begin[axis] - shape[axis + 1]);
+  return channels_last(activate(conv_transpose(x, weights, bias_of(call, 3), window), options.activation()));
+}
+
+Results convert_fully_connected(const Call& call) {
+  const auto& options = call.options<schema::FullyConnectedOptions>();
+  if (options.weights_format() != 0) throw InputError("shuffled weights are unsupported");
+  const Term weights = transpose(call[1], {1, 0});
+  const Term x = options.keep_axes() ? call[0] : reshape(call[0], {-1, weights.extent(0)});
+  return activate(matmul(x, weights, bias_of(call, 2)), options.activation());
+}
+
+Results convert_batch_matmul(const Call& call) {
+  const auto& options = call.options<schema::BatchMatMulOptions>();
+  return matmul(options.adjoint_a() ? move_axis(call[0], -1, -2) : call[0],
+                options.adjoint_b() ? move_axis(call[1], -1, -2) : call[1]);
+}
+
+Term pooled(const Call& call, ops::PoolKind kind, Term x) {
+  const auto& options = call.options<schema::Pool2DOptions>();
+  return channels_last(
+      pool(kind, channels_first(x), {options.filter_h(), options.filter_w()}, window_of(options)));
+}
+
+Term activate_pool(const Call& call, Term x) {
+  return activate(x, call.options<schema::Pool2DOptions>().activation());
+}
+
+Results convert_max_pool(const Call& call) {
+  const bool plain = call.options<schema::Pool2DOptions>().activation() == 0;
+  return activate_pool(call, pooled(call, ops::PoolKind::Max, plain ? call.stored(0) : call[0]));
+}
+
+template <ReduceKind Kind>
+Results convert_reduce(const Call& call) {
+  return reduce(Kind, call[0], call.fixed_integers(1), call.options<schema::ReducerOptions>().keep_axes());
+}
+
+template <bool Largest>
+Results convert_arg_reduce(const Call& call) {
+  const int64_t axis = call.stored(0).axis(call.fixed_integer(1));
+  return squeeze(call.builder().add(ops::ArgReduce{axis, Largest}, {call.stored(0)}), {axis});
+}
+
+Results convert_cumsum(const Call& call) {
+  const auto& options = call.options<schema::CumsumOptions>();
+  return cumulate(call[0], call.fixed_integer(1),
+                  {.exclusive = options.exclusive(), .reverse = options.reverse()});
+}
+
+Results convert_l2_norm(const Call& call) {
+  return activate(call[0] / maximum(sqrt(sum(power(call[0], 2), {-1})), 1e-6),
+                  call.options<schema::L2NormOptions>().activation());
+}
+
+Results convert_lrn(const Call& call) {
+  const auto& options = call.options<schema::LocalResponseNormalizationOptions>();
+  return channels_last(local_response_norm(channels_first(call[0]), options.radius(), options.radius(),
+                                           options.bias(), options.alpha(), options.beta()));
+}
+
+Integers resized_extents(const Call& call) {
+  Integers extents = call.fixed_integers(1);
+  if (extents.size() != 2 || call.stored(0).rank() != 4 || std::ranges::min(extents) < 1)
+    throw InputError("cannot resize {} to {}", to_string(call.stored(0).type()), to_string(extents));
+  return extents;
+}
+
+/// The oldest files give the size in the options.
+Results convert_resize_bilinear(const Call& call) {
+  const auto& options = call.options<schema::ResizeBilinearOptions>();
+  const Integers extents = call.has(1) ? resized_extents(call) : Integers{options.height(), options.width()};
+  const Coordinates coordinates =
+      options.align_corners() ? Coordinates::AlignCorners
+                              : (options.half_pixel() ? Coordinates::HalfPixel : Coordinates::Asymmetric);
+  return resize(call[0], {{1, extents[0]}, {2, extents[1]}}, {Interpolation::Linear, coordinates});
+}
+
+/// The positions are worked out in float32, step by step as TFLite does, since rounding decides among
+/// neighbours.
+Results convert_resize_nearest(const Call& call) {
+  const auto& options = call.options<schema::ResizeNearestNeighborOptions>();
+  const Integers extents = resized_extents(call);
+  Term x = call.stored(0);
+  for (int64_t axis = 1; axis <= 2; ++axis) {
+    const auto from = static_cast<double>(x.extent(axis)), to = static_cast<double>(extents[axis - 1]);
+    const double step = options.align_corners() && to > 1 ? (from - 1) / (to - 1) : from / to;
+    const Term positions =
+        (iota(call.builder(), extents[axis - 1], DType::Float32) + (options.half_pixel() ? 0.5 : 0)) * step;
+    x = gather(x,
+               cast(minimum(cast(positions, DType::Float64) + (options.align_corners() ? 0.5 : 0), from - 1),
+                    DType::Int32),
+               axis);
+  }
+  return x;
+}
+
+Results convert_rfft(const Call& call) {
+  const Integers lengths = call.fixed_integers(1);
+  if (lengths.size() != 2) throw InputError("expected 2 lengths, got {}", lengths.size());
+  Term spectrum = fourier_transform(unsqueeze(call[0], {-1}), lengths[1], lengths[1] / 2 + 1);
+  if (lengths[0] != 1 || spectrum.extent(-3) != 1)
+    spectrum = move_axis(fourier_transform(move_axis(spectrum, -3, -2), lengths[0], lengths[0]), -2, -3);
+  return {pick(spectrum, -1, 0), pick(spectrum, -1, 1)};
+}
+
+/// The inputs come in runs of four, one a gate: input, forget, cell, output.
+Results convert_lstm(const Call& call) {
+  constexpr size_t kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kProjection = 16,
+                   kStates = 18, kNorms = 20;
+  const auto& options = call.options<schema::UnidirectionalSequenceLSTMOptions>();
+  if (call.is_quantized(0) || options.diagonal())
+    throw InputError("quantised inputs and diagonal recurrence are unsupported");
+  const int64_t time_axis = options.time_major() ? 0 : 1;
+  Terms shares(4), recurrences(4);
+  for (size_t gate = call.has(kWeights) ? 0 : 1; gate < 4; ++gate) {
+    shares[gate] = matmul(call[0], transpose(call[kWeights + gate], {1, 0}));
+    recurrences[gate] = transpose(call[kRecurrence + gate], {1, 0});
+  }
+  const Term projection = call.has(kProjection) ? transpose(call[kProjection], {1, 0}) : Term();
+  const auto zeros = [&](Term like) {
+    return broadcast(call.builder().scalar(0), {call[0].extent(1 - time_axis), like.extent(-1)});
+  };
+  const auto limited = [](Term x, float limit) { return limit > 0 ? clip(x, -limit, limit) : x; };
+  Term hidden = zeros(call.stored(kStates)), memory = zeros(call.stored(kStates + 1));
+  Terms history;
+  for (int64_t time = 0; time < call[0].extent(time_axis); ++time) {
+    const auto total = [&](size_t gate) {
+      Term value = matmul(hidden, recurrences[gate]) + pick(shares[gate], time_axis, time);
+      if (const size_t peephole = kPeepholes + std::min<size_t>(gate, 2); gate != 2 && call.has(peephole))
+        value = value + call[peephole] * memory;
+      if (call.has(kNorms + gate)) value = normalize(value, {-1}, 1e-8) * call[kNorms + gate];
+      return value + call[kBiases + gate];
+    };
+    const Term kept = sigmoid(total(1));
+    const Term admitted = shares[0] ? sigmoid(total(0)) : 1 - kept;
+    memory =
+        limited(kept * memory + admitted * activate(total(2), options.activation()), options.cell_clip());
+    hidden = sigmoid(total(3)) * activate(memory, options.activation());
+    if (projection)
+      hidden = limited(matmul(hidden, projection, call.optional(kProjection + 1)), options.projection_clip());
+    history.push_back(hidden);
+  }
+  return stack(history, time_axis);
+}
+
+Results convert_while(const Call& call) {
+  const auto& options = call.options<schema::WhileOptions>();
+  Terms carried;
+  for (size_t input = 0; input < call.input_count(); ++input) carried.push_back(call.stored(input));
+  for (int64_t trip = 0; trip <= kMostUnrolledTrips; ++trip) {
+    // Counts the trips of nested loops that add no node.
+    check_node_count(call.builder().scalar(0).id() / 8);
+    const std::optional<Tensor> going =
+        reshape(concat(call.graph().run_subgraph(options.condition(), carried), 0), {}).constant();
+    if (!going) throw InputError("the number of trips must not depend on the data");
+    if (going->to_integers()[0] == 0) return carried;
+    carried = call.graph().run_subgraph(options.body(), carried);
+  }
+  throw InputError("the loop is past the limit of {} trips", kMostUnrolledTrips);
+}
+
+}  // namespace
+
+Operators layer_operators() {
+  using C = const Call&;
+  return {
+      {"ARG_MAX", convert_arg_reduce<true>},
+      {"ARG_MIN", convert_arg_reduce<false>},
+      {"AVERAGE_POOL_2D",
+       [](C c) -> Results { return activate_pool(c, pooled(c, ops::PoolKind::Average, c[0])); }},
+      {"BATCH_MATMUL", convert_batch_matmul},
+      {"CONV_2D", convert_conv},
+      {"CONV_3D", convert_conv3d},
+      {"CUMSUM", convert_cumsum, "Long ones run on the reference"},
+      {"DEPTHWISE_CONV_2D", convert_depthwise},
+      {"FULLY_CONNECTED", convert_fully_connected},
+      {"L2_NORMALIZATION", convert_l2_norm},
+      {"L2_POOL_2D",
+       [](C c) -> Results {
+         return activate_pool(c, sqrt(pooled(c, ops::PoolKind::Average, power(c[0], 2))));
+       }},
+      {"LOCAL_RESPONSE_NORMALIZATION", convert_lrn},
+      {"LOG_SOFTMAX", [](C c) -> Results { return log_softmax(c[0]); }},
+      {"MAX_POOL_2D", convert_max_pool},
+      {"MEAN", convert_reduce<ReduceKind::Mean>},
+      {"REDUCE_ALL", convert_reduce<ReduceKind::Min>},
+      {"REDUCE_ANY", convert_reduce<ReduceKind::Max>},
+      {"REDUCE_MAX", convert_reduce<ReduceKind::Max>},
+      {"REDUCE_MIN", convert_reduce<ReduceKind::Min>},
+      {"REDUCE_PROD", convert_reduce<ReduceKind::Product>},
+      {"RESIZE_BILINEAR", convert_resize_bilinear},
+      {"RESIZE_NEAREST_NEIGHBOR", convert_resize_nearest},
+      {"RFFT2D", convert_rfft,
+       "Up to 4,096 points. The result may be rearranged, and must end in COMPLEX_ABS, REAL or IMAG"},
+      {"SOFTMAX", [](C c) -> Results { return softmax(c[0] * c.options<schema::SoftmaxOptions>().beta()); }},
+      {"SUM", convert_reduce<ReduceKind::Sum>},
+      {"TRANSPOSE_CONV", convert_transpose_conv},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", convert_lstm,
+       "Float inputs. Unrolled; each run starts from a zero state"},
+      {"WHILE", convert_while, "Unrolled; the number of trips must not depend on the data"},
+  };
+}
+
+}  // namespace tilewright::importers::tflite

@@ -1,0 +1,283 @@
+// Operators that rearrange elements. They leave quantised values as they are stored.
+#include <algorithm>
+
+#include "ops/limits.hpp"
+#include "ops/shape_rules.hpp"
+#include "relay_lite/import/tflite/call.hpp"
+
+namespace tilewright::importers::tflite {
+namespace {
+
+Term wide(Term x) { return cast(x, DType::Int64); }
+
+/// All the inputs, with the output's quantisation.
+Terms parts_of(const Call& call, int activation = 0) {
+  Terms parts;
+  for (size_t input = 0; input < call.input_count(); ++input)
+    parts.push_back(call.as_output(activate(call[input], activation)));
+  return parts;
+}
+
+Results convert_concatenation(const Call& call) {
+  const auto& options = call.options<schema::ConcatenationOptions>();
+  return concat(parts_of(call, options.activation()), options.axis());
+}
+
+/// Old files give the shape in the options, where [0] means a scalar.
+Results convert_reshape(const Call& call) {
+  if (call.has(1) && call.stored(1).rank() == 1 && call.stored(1).shape() != Shape{0})
+    return reshape_as(call.stored(0), wide(call.stored(1)));
+  const Shape shape = to_integers(call.options<schema::ReshapeOptions>().shape());
+  return reshape(call.stored(0), shape == Shape{0} ? Shape() : shape);
+}
+
+Results convert_squeeze(const Call& call) {
+  const Term x = call.stored(0);
+  Integers axes = to_integers(call.options<schema::SqueezeOptions>().axes());
+  if (axes.empty()) {
+    axes = axis_range(0, x.rank());
+    std::erase_if(axes, [&](int64_t axis) { return x.extent(axis) != 1; });
+  }
+  return squeeze(x, axes);
+}
+
+Results convert_unpack(const Call& call) {
+  const int64_t axis = call.options<schema::UnpackOptions>().axis();
+  Terms parts = split(call.stored(0), axis, Integers(call.output_count(), 1));
+  for (Term& part : parts) part = squeeze(part, {axis});
+  return parts;
+}
+
+Results convert_split_v(const Call& call) {
+  const int64_t axis = call.fixed_integer(2);
+  Integers extents = call.fixed_integers(1);
+  if (const auto open = std::ranges::find(extents, -1); open != extents.end()) {
+    int64_t rest = call.stored(0).extent(axis);
+    for (const int64_t extent : extents) rest -= std::clamp<int64_t>(extent, 0, kMaxTensorElements);
+    *open = rest;
+  }
+  return split(call.stored(0), axis, extents);
+}
+
+Results convert_slice(const Call& call) {
+  Term x = call.stored(0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Term start = wide(pick(call.stored(1), 0, axis));
+    const Term size = wide(pick(call.stored(2), 0, axis));
+    x = slice_between(x, axis, start, select(less(size, 0), kMaxTensorElements, start + size),
+                      call.builder().scalar(1, DType::Int64));
+  }
+  return x;
+}
+
+Results convert_strided_slice(const Call& call) {
+  const auto& options = call.options<schema::StridedSliceOptions>();
+  const int64_t entries = call.stored(1).extent(0);
+  if (entries > kMaxTensorRank)
+    throw InputError("it has {} bounds, and the limit is {}", entries, kMaxTensorRank);
+  const Integers steps = call.fixed_integers(3);
+  if (std::ssize(steps) != entries) throw InputError("expected {} strides, got {}", entries, steps.size());
+  const auto number = [&](int64_t value) { return call.builder().integers({value}); };
+  Term x = call.stored(0);
+  int64_t axis = 0;
+  for (int64_t entry = 0; entry < entries; ++entry) {
+    const auto is_set = [&](int32_t mask, int64_t bit) {
+      return (static_cast<uint32_t>(mask) >> bit & 1U) != 0;
+    };
+    const Term start = wide(pick(call.stored(1), 0, entry));
+    if (is_set(options.ellipsis_mask(), entry)) {
+      axis = x.rank();
+      for (int64_t later = entry + 1; later < entries; ++later)
+        axis -= is_set(options.new_axis_mask(), later) ? 0 : 1;
+    } else if (is_set(options.new_axis_mask(), entry)) {
+      x = unsqueeze(x, {axis++});
+    } else if (is_set(options.shrink_mask(), entry)) {
+      x = gather(x, is_set(options.begin_mask(), entry) ? reshape(number(0), {}) : start, axis);
+    } else {
+      const int64_t far = steps[entry] > 0 ? kEnd : -kEnd;
+      const Term end = wide(pick(call.stored(2), 0, entry));
+      x = slice_between(
+          x, axis++, is_set(options.begin_mask(), entry) ? number(-far) : start,
+          is_set(options.end_mask(), entry) ? number(far) : (options.offset() ? start + end : end),
+          number(steps[entry]));
+    }
+  }
+  return x;
+}
+
+/// (beginnings, ends) from an [axes, 2] input, for axes that start at `first` of a tensor of `rank`.
+std::pair<Integers, Integers> pads_of(const Call& call, size_t input, int64_t first, int64_t axes,
+                                      int64_t rank) {
+  const Integers pads = call.fixed_integers(input);
+  if (std::ssize(pads) != 2 * axes || first + axes > rank || !is_static(pads))
+    throw InputError("expected {} non-negative pads, got {}", 2 * axes, to_string(pads));
+  Integers begin(rank), end(rank);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    begin[first + axis] = pads[2 * axis];
+    end[first + axis] = pads[2 * axis + 1];
+  }
+  return {begin, end};
+}
+
+Results convert_pad(const Call& call) {
+  const Term x = call[0];
+  const auto [begin, end] = pads_of(call, 1, 0, x.rank(), x.rank());
+  return call.has(2) ? pad(x, begin, end, ops::PadMode::Constant, call[2]) : pad(x, begin, end);
+}
+
+Results convert_mirror_pad(const Call& call) {
+  Term x = call.stored(0);
+  const auto [begin, end] = pads_of(call, 1, 0, x.rank(), x.rank());
+  if (call.options<schema::MirrorPadOptions>().symmetric() == 0)
+    return pad(x, begin, end, ops::PadMode::Reflect);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (std::max(begin[axis], end[axis]) > x.extent(axis))
+      throw InputError("a pad is wider than axis {} of {}", axis, to_string(x.type()));
+    x = concat(
+        {reverse(slice(x, axis, 0, begin[axis]), axis), x, slice(reverse(x, axis), axis, 0, end[axis])},
+        axis);
+  }
+  return x;
+}
+
+Integers block_of(const Call& call) {
+  Integers block = call.fixed_integers(1);
+  if (block.empty() || std::ranges::min(block) < 1)
+    throw InputError("the block cannot be {}", to_string(block));
+  check_limits(block);
+  return block;
+}
+
+/// Replaces `count` axes of a shape, from `axis` on.
+Term regrouped(Term x, int64_t axis, int64_t count, const Shape& extents) {
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis, shape.begin() + axis + count), extents.begin(),
+               extents.end());
+  return reshape(x, shape);
+}
+
+Results convert_space_to_batch(const Call& call) {
+  const Integers block = block_of(call);
+  const auto [begin, end] = pads_of(call, 2, 1, std::ssize(block), call[0].rank());
+  Term x = pad(call[0], begin, end);
+  for (int64_t axis = std::ssize(block); axis > 0; --axis) {
+    x = move_axis(regrouped(x, axis, 1, {-1, block[axis - 1]}), axis + 1, 0);
+    x = regrouped(x, 0, 2, {-1});
+  }
+  return x;
+}
+
+Results convert_batch_to_space(const Call& call) {
+  const Integers block = block_of(call);
+  Term x = call.stored(0);
+  const auto [begin, end] = pads_of(call, 2, 1, std::ssize(block), x.rank());
+  for (int64_t axis = 1; axis <= std::ssize(block); ++axis) {
+    x = move_axis(regrouped(x, 0, 1, {block[axis - 1], -1}), 0, axis + 1);
+    x = pad_axis(regrouped(x, axis, 2, {-1}), axis, -begin[axis], -end[axis]);
+  }
+  return x;
+}
+
+Results convert_tile(const Call& call) {
+  Term x = call.stored(0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) x = tile(x, axis, pick(call.stored(1), 0, axis));
+  return x;
+}
+
+Results convert_reverse(const Call& call) {
+  Term x = call.stored(0);
+  for (const int64_t axis : call.fixed_integers(1)) x = reverse(x, axis);
+  return x;
+}
+
+Results convert_gather(const Call& call) {
+  const auto& options = call.options<schema::GatherOptions>();
+  const Term x = call.stored(0);
+  const Term indices = call.stored(1).dtype() == DType::Int32 ? call.stored(1) : wide(call.stored(1));
+  if (options.batch_axes() == 0) return gather(x, indices, options.axis());
+  const int64_t batch_axes = options.batch_axes() + (options.batch_axes() < 0 ? indices.rank() : 0);
+  const int64_t axis = x.axis(options.axis());
+  Term y = call.builder().add(ops::GatherND{batch_axes},
+                              {move_axis(x, axis, batch_axes), unsqueeze(indices, {-1})});
+  // The axes between the batch and the gathered one go back in front of those of the indices.
+  for (int64_t moved = 0; moved < axis - batch_axes; ++moved)
+    y = move_axis(y, indices.rank() + moved, batch_axes + moved);
+  return y;
+}
+
+Results convert_scatter_nd(const Call& call) {
+  const Term zeros = broadcast_as(call.builder().scalar(0, call[1].dtype()), wide(call.stored(2)));
+  return scatter_nd(zeros, call.stored(0), call[1], ops::ScatterKind::Add);
+}
+
+Results convert_one_hot(const Call& call) {
+  const int64_t axis = call.options<schema::OneHotOptions>().axis();
+  const Term indices = unsqueeze(call.stored(0), {axis});
+  const Term classes =
+      align(iota(call.builder(), call.fixed_integer(1), indices.dtype()), indices.axis(axis), indices.rank());
+  return select(equal(indices, classes), call[2], call[3]);
+}
+
+}  // namespace
+
+Operators movement_operators() {
+  using C = const Call&;
+  constexpr std::string_view kOnReference = "Runs on the reference";
+  return {
+      {"BATCH_TO_SPACE_ND", convert_batch_to_space},
+      {"BROADCAST_ARGS",
+       [](C c) -> Results {
+         return c.builder().integers(broadcast_shapes(c.fixed_integers(0), c.fixed_integers(1)));
+       }},
+      {"BROADCAST_TO", [](C c) -> Results { return broadcast_as(c.stored(0), wide(c.stored(1))); }},
+      {"CONCATENATION", convert_concatenation},
+      {"DEPTH_TO_SPACE",
+       [](C c) -> Results {
+         return channels_last(
+             depth_to_space(channels_first(c.stored(0)), c.options<schema::DepthToSpaceOptions>().block()));
+       }},
+      {"EMBEDDING_LOOKUP", [](C c) -> Results { return gather(c[1], c.stored(0), 0); }},
+      {"EXPAND_DIMS", [](C c) -> Results { return unsqueeze(c.stored(0), {c.fixed_integer(1)}); }},
+      {"FILL", [](C c) -> Results { return broadcast_as(c.stored(1), wide(c.stored(0))); }},
+      {"GATHER", convert_gather},
+      {"GATHER_ND",
+       [](C c) -> Results { return c.builder().add(ops::GatherND{}, {c.stored(0), wide(c.stored(1))}); }},
+      {"MIRROR_PAD", convert_mirror_pad},
+      {"ONE_HOT", convert_one_hot},
+      {"PACK", [](C c) -> Results { return stack(parts_of(c), c.options<schema::PackOptions>().axis()); }},
+      {"PAD", convert_pad},
+      {"PADV2", convert_pad},
+      {"RANGE", [](C c) -> Results { return range(c[0], c[1], c[2]); }},
+      {"RANK",
+       [](C c) -> Results {
+         return c.builder().scalar(static_cast<double>(c.stored(0).rank()), DType::Int32);
+       }},
+      {"RESHAPE", convert_reshape},
+      {"REVERSE_V2", convert_reverse},
+      {"SCATTER_ND", convert_scatter_nd, kOnReference},
+      {"SHAPE", [](C c) -> Results { return shape_of(c.stored(0)); }},
+      {"SLICE", convert_slice},
+      {"SPACE_TO_BATCH_ND", convert_space_to_batch},
+      {"SPACE_TO_DEPTH",
+       [](C c) -> Results {
+         return channels_last(
+             space_to_depth(channels_first(c.stored(0)), c.options<schema::SpaceToDepthOptions>().block()));
+       }},
+      {"SPLIT",
+       [](C c) -> Results { return split_evenly(c.stored(1), c.fixed_integer(0), c.output_count()); }},
+      {"SPLIT_V", convert_split_v},
+      {"SQUEEZE", convert_squeeze},
+      {"STRIDED_SLICE", convert_strided_slice},
+      {"TILE", convert_tile},
+      {"TOPK_V2", [](C c) -> Results { return top_k(c.stored(0), c.stored(1)); }, kOnReference},
+      {"TRANSPOSE", [](C c) -> Results { return transpose(c.stored(0), c.fixed_integers(1)); }},
+      {"UNPACK", convert_unpack},
+      {"WHERE",
+       [](C c) -> Results { return transpose(c.builder().add(ops::NonZero{}, {c.stored(0)}), {1, 0}); },
+       kOnReference},
+      {"ZEROS_LIKE",
+       [](C c) -> Results { return broadcast_as(c.builder().scalar(0, c[0].dtype()), shape_of(c[0])); }},
+  };
+}
+
+}  // namespace tilewright::importers::tflite
