@@ -1,1 +1,3 @@
 tilewright_layer(schedules USES tilewright_ir)
+target_precompile_headers(tilewright_schedules REUSE_FROM tilewright_ir)
+target_compile_options(tilewright_schedules PRIVATE -O1)

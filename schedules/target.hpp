@@ -1,10 +1,12 @@
 // What a schedule may know of the machine.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ops/graph.hpp"
 #include "runtime/device.hpp"
 
 namespace tilewright {
@@ -35,8 +37,18 @@ struct Target {
   DeviceProfile device;
   int opt_level = 3;
   Precision precision = Precision::Fp32;
+  /// At half precision, the layers whose kernels, inputs and outputs stay in float32.
+  std::set<std::string> fp32_layers;
+  /// The largest output tile that Winograd may use: 4, 2, or 0 to forbid it.
+  int winograd_tile = 4;
 
   bool uses_opencl() const { return library != Library::Reference && library != Library::Cpu; }
 };
+
+/// Whether a kernel of these nodes stores its weights, scratch and output as float16.
+bool uses_half(const Graph& graph, const Target& target);
+
+/// The most threads that a one-dimensional work-group may have.
+int64_t largest_group(const DeviceProfile& device);
 
 }  // namespace tilewright

@@ -1,1 +1,3 @@
 tilewright_layer(targets USES tilewright_schedules)
+target_precompile_headers(tilewright_targets REUSE_FROM tilewright_ir)
+target_compile_options(tilewright_targets PRIVATE -O1)

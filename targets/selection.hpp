@@ -22,6 +22,10 @@ std::vector<SearchSpace> search_spaces(const Workload& workload, const Target& t
 std::optional<std::string> find_violation(const Workload& workload, const Target& target,
                                           const Choice& choice);
 
+/// What the schedule's own model of the machine expects the choice to take, or nothing if it cannot run here.
+/// It is what ranks the defaults: rough, but a useful prior. Schedules without a model give 0.
+std::optional<double> estimate_cycles(const Workload& workload, const Target& target, const Choice& choice);
+
 /// Where tuned configs come from.
 class ChoiceSource {
  public:
@@ -35,5 +39,17 @@ class ChoiceSource {
   /// Called from one thread at a time.
   virtual Answer find(const Workload& workload, const Target& target) = 0;
 };
+
+struct Selection {
+  /// Nothing if the target cannot take the workload.
+  std::optional<Choice> choice;
+  /// The target's own library, or the generic one where none of its schedules qualifies.
+  Library library = Library::Reference;
+  bool tuned = false;
+  std::string reason;
+};
+
+/// The choice that `choices` gives, if there is one and it can run here, and otherwise the default.
+Selection select_schedule(const Workload& workload, const Target& target, ChoiceSource* choices);
 
 }  // namespace tilewright

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ struct TargetOptions {
 /// Resolves a comma list such as "opencl -device=mali,cpu", in order of preference. Notes what `auto` chose.
 std::vector<Target> resolve_targets(std::string_view text, const TargetOptions& options,
                                     const Reporter& reporter = {});
+
+/// The libraries of a list, such as "mali,cpu".
+std::string target_string(std::span<const Target> targets);
 
 /// The library that `auto` gives an OpenCL device.
 Library library_for(const DeviceProfile& device);

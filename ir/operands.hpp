@@ -1,0 +1,61 @@
+// A workload's values as Halide expressions over flat buffers.
+#pragma once
+
+#include <map>
+
+#include "ir/indexing.hpp"
+#include "ir/kernel.hpp"
+#include "ir/workload.hpp"
+
+namespace tilewright::ir {
+
+/// A tensor, as the expression for its element at some coordinates.
+using Element = std::function<Expr(const Coordinates&)>;
+
+/// Keeps the list of buffers that a workload's kernels use, and inlines the nodes around its anchor.
+class Operands {
+ public:
+  /// With `half_storage`, packed float32 weights and scratch are kept as float16.
+  Operands(const Workload& workload, bool half_storage);
+
+  const Workload& workload() const { return workload_; }
+  const Graph& graph() const { return workload_.graph; }
+  /// The node that loops over a reduction, or null.
+  const Node* anchor() const { return anchor_; }
+  const TensorType& output_type() const { return graph().type(graph().outputs()[0].value); }
+  /// The layout of a value that is an input of the workload, or of the input that it is computed from
+  /// element by element.
+  Layout layout_of(ValueId value) const;
+  bool is_input(ValueId value) const;
+
+  /// An element of any value that does not depend on the anchor.
+  Expr at(ValueId value, const Coordinates& coordinates);
+  /// Writes an element of the output, given the anchor's result at the same coordinates.
+  Store finish(const Coordinates& coordinates, const Expr& anchor_result = {});
+
+  /// The dtype in which weights and scratch of this dtype are stored.
+  DType stored_as(DType dtype) const {
+    return half_storage_ && dtype == DType::Float32 ? DType::Float16 : dtype;
+  }
+  int add_constant(DType dtype, int64_t elements, std::function<Tensor()> contents, int64_t image_width = 0);
+  int add_scratch(DType dtype, int64_t elements);
+  /// An element in its compute type.
+  Expr load(int buffer, const Expr& address) const;
+  Store store(int buffer, const Expr& address, const Expr& value) const;
+  const std::vector<Buffer>& buffers() const { return buffers_; }
+
+ private:
+  class Inliner;
+
+  Expr load_value(ValueId value, const Coordinates& coordinates);
+
+  const Workload& workload_;
+  bool half_storage_;
+  const Node* anchor_;
+  std::vector<Buffer> buffers_;
+  std::map<ValueId, int> buffer_of_;
+  std::map<ValueId, const Node*> producer_of_;
+  int output_buffer_ = 0;
+};
+
+}  // namespace tilewright::ir

@@ -1,0 +1,35 @@
+// Which kind of algorithm each primitive has. Fusion and the choice of schedule both go by this.
+#pragma once
+
+#include "ops/graph.hpp"
+
+namespace tilewright::ir {
+
+enum class Role {
+  /// Each output element needs the same element of each input.
+  Elementwise,
+  /// Only rearranges its input, so that strides can often stand for it.
+  View,
+  /// Each output element needs a few input elements from elsewhere.
+  Movement,
+  /// A sum of products that is a matrix multiplication at heart.
+  Contraction,
+  /// Pooling and depthwise convolution.
+  Window,
+  /// Reductions along whole axes, and what is built from them.
+  Rows,
+  /// No algorithm: it runs on the reference.
+  Opaque,
+};
+
+Role role_of(const Graph& graph, const Node& node);
+
+/// True for the roles that loop over a reduction. A workload has at most one such node, its anchor.
+inline bool is_anchor(Role role) {
+  return role == Role::Contraction || role == Role::Window || role == Role::Rows;
+}
+
+/// The anchor of a workload's graph, or null.
+const Node* find_anchor(const Graph& graph);
+
+}  // namespace tilewright::ir

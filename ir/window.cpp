@@ -1,0 +1,145 @@
+#include "ir/window.hpp"
+
+#include "ir/elementwise.hpp"
+#include "ir/weights.hpp"
+
+namespace tilewright::ir {
+namespace {
+
+/// Everything but what is summed.
+Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& window, const Expr& padding) {
+  const ValueId source = operands.anchor()->inputs[0];
+  const Shape input = operands.graph().type(source).shape;
+  const Shape& output = operands.output_type().shape;
+  const size_t last = window.size() - 1;
+  const int multiplier = static_cast<int>(output[1] / input[1]);
+  Shape line_shape = {output[0]};
+  line_shape.insert(line_shape.end(), output.begin() + 2, output.end() - 1);
+  const Shape tap_shape(window.begin(), window.end() - 1);
+  const auto positions = [=](const Expr& line, const Expr& tap_line) {
+    Coordinates at = unflatten(line, line_shape);
+    const Coordinates tap = unflatten(tap_line, tap_shape);
+    for (size_t axis = 0; axis < last; ++axis) {
+      at[axis + 1] = affine(at[axis + 1], sliding.strides[axis], -sliding.pads_begin[axis]) +
+                     affine(tap[axis], sliding.dilations[axis]);
+    }
+    return at;
+  };
+
+  Window result{static_cast<int>(output[1]),
+                static_cast<int>(element_count(line_shape)),
+                static_cast<int>(output.back()),
+                static_cast<int>(element_count(tap_shape)),
+                static_cast<int>(window.back()),
+                static_cast<int>(sliding.strides.back()),
+                static_cast<int>(sliding.dilations.back()),
+                std::max(4, padding.type().bytes())};
+  result.line_exists = [=](const Expr& line, const Expr& tap_line) {
+    const Coordinates at = positions(line, tap_line);
+    Expr exists = Halide::cast<bool>(true);
+    for (size_t axis = 1; axis <= last; ++axis)
+      exists = exists && at[axis] >= 0 && at[axis] < static_cast<int>(input[axis + 1]);
+    return exists;
+  };
+  result.input = [=, &operands](const Expr& channel, const Expr& line, const Expr& tap_line,
+                                const Expr& position) {
+    Coordinates at = positions(line, tap_line);
+    const Expr x = affine(position, 1, -sliding.pads_begin[last]);
+    at.insert(at.begin() + 1, multiplier == 1 ? channel : channel / multiplier);
+    at.push_back(x);
+    for (size_t axis = 2; axis < at.size(); ++axis)
+      at[axis] = Halide::clamp(at[axis], 0, static_cast<int>(input[axis]) - 1);
+    return Halide::select(x >= 0 && x < static_cast<int>(input.back()), operands.at(source, at), padding);
+  };
+  result.finish = [=, &operands](const Expr& total, const Expr& channel, const Expr& line, const Expr& x) {
+    Coordinates at = unflatten(line, line_shape);
+    at.insert(at.begin() + 1, channel);
+    at.push_back(x);
+    return operands.finish(at, total);
+  };
+  return result;
+}
+
+/// How many taps of the window that starts at `start` lie in [low, high).
+Expr taps_within(const Expr& start, int taps, int dilation, int low, int high) {
+  const Expr first = Halide::max((low - start + dilation - 1) / dilation, 0);
+  const Expr end = Halide::min((high - start + dilation - 1) / dilation, taps);
+  return Halide::max(end - first, 0);
+}
+
+Window pooling(Operands& operands, const ops::Pool& pool) {
+  const TensorType& input = operands.graph().type(operands.anchor()->inputs[0]);
+  const Halide::Type type = compute_type(input.dtype);
+  const bool largest = pool.kind == ops::PoolKind::Max;
+  const Expr identity = largest ? lowest(type) : literal(type, 0);
+  Window result = geometry(operands, pool.sliding, pool.window, identity);
+  result.initial = identity;
+  result.step = [largest](const Expr& total, const Expr& value, const Expr&, const Expr&, const Expr&) {
+    return apply(largest ? ops::BinaryKind::Max : ops::BinaryKind::Add, total, value);
+  };
+  if (largest) return result;
+
+  Shape line_shape = operands.output_type().shape;
+  line_shape.erase(line_shape.begin() + 1);
+  line_shape.pop_back();
+  result.finish = [=, finish = result.finish](const Expr& total, const Expr& channel, const Expr& line,
+                                              const Expr& x) {
+    Coordinates at = unflatten(line, line_shape);
+    at.push_back(x);
+    const ops::Sliding& sliding = pool.sliding;
+    const bool padded = pool.kind == ops::PoolKind::AverageWithPadding;
+    Expr count = 1;
+    for (size_t axis = 0; axis < pool.window.size(); ++axis) {
+      count *= taps_within(affine(at[axis + 1], sliding.strides[axis], -sliding.pads_begin[axis]),
+                           pool.window[axis], sliding.dilations[axis], padded ? -sliding.pads_begin[axis] : 0,
+                           input.shape[axis + 2] + (padded ? sliding.pads_end[axis] : 0));
+    }
+    return finish(divide(total, Halide::cast(type, count)), channel, line, x);
+  };
+  return result;
+}
+
+Window depthwise(Operands& operands, const ops::Conv& conv) {
+  const Graph& graph = operands.graph();
+  const ValueId weights = operands.anchor()->inputs[1];
+  const TensorType& weight_type = graph.type(weights);
+  const Shape window(weight_type.shape.begin() + 2, weight_type.shape.end());
+  const Halide::Type sum_type = compute_type(graph.type(operands.anchor()->outputs[0]).dtype);
+  Window result = geometry(operands, conv.sliding, window, literal(compute_type(weight_type.dtype), 0));
+  result.initial = literal(sum_type, 0);
+
+  const int channels = result.channels;
+  const int taps = result.tap_lines * result.tap_width;
+  std::function<Expr(const Expr&, const Expr&)> weight = [=, &operands](const Expr& channel,
+                                                                        const Expr& tap) {
+    Coordinates at = unflatten(tap, window);
+    at.insert(at.begin(), {channel, 0});
+    return operands.at(weights, at);
+  };
+  if (const auto& constant = graph.value(weights).constant) {
+    const WeightPacking by_tap{
+        .depth = taps, .columns = channels, .block = channels, .padded_depth = taps, .steps = taps};
+    const int packed =
+        operands.add_constant(operands.stored_as(weight_type.dtype), by_tap.elements(),
+                              [=, values = *constant] { return pack({values, {0}, 1, taps}, by_tap); });
+    weight = [=, &operands](const Expr& channel, const Expr& tap) {
+      return operands.load(packed, tap * channels + channel);
+    };
+  }
+  result.step = [=, width = result.tap_width](const Expr& total, const Expr& value, const Expr& channel,
+                                              const Expr& tap_line, const Expr& tap) {
+    return total +
+           Halide::cast(sum_type, value) * Halide::cast(sum_type, weight(channel, tap_line * width + tap));
+  };
+  return result;
+}
+
+}  // namespace
+
+Window as_window(Operands& operands) {
+  const Op& op = operands.anchor()->op;
+  if (const auto* pool = std::get_if<ops::Pool>(&op)) return pooling(operands, *pool);
+  return depthwise(operands, std::get<ops::Conv>(op));
+}
+
+}  // namespace tilewright::ir

@@ -1,0 +1,33 @@
+// A 3x3 convolution by Winograd's minimal filtering: transform tiles of the input, contract each position of
+// the tile over channels, and transform back.
+#pragma once
+
+#include "ir/contraction.hpp"
+
+namespace tilewright::ir {
+
+/// result = matrix * source * matrix', for each channel of each tile.
+struct TileTransform {
+  int channels = 1, tiles = 1;
+  std::vector<std::vector<double>> matrix;
+  std::function<Expr(const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)> source;
+  std::function<Store(const Expr& value, const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)>
+      store;
+
+  /// Row `index` of the matrix times a vector. Once `index` is unrolled only its non-zero terms remain.
+  Expr apply(const Expr& index, const std::function<Expr(int)>& vector) const;
+};
+
+struct Winograd {
+  TileTransform input;
+  Contraction product;
+  TileTransform output;
+};
+
+/// True for a float32 2-D 3x3 Conv of stride 1, with one group and constant weights.
+bool suits_winograd(const Operands& operands);
+
+/// With output tiles of 2x2 or 4x4.
+Winograd as_winograd(Operands& operands, int tile);
+
+}  // namespace tilewright::ir

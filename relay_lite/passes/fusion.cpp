@@ -1,0 +1,168 @@
+#include "relay_lite/passes/fusion.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/role.hpp"
+#include "relay_lite/passes/passes.hpp"
+#include "relay_lite/passes/rewriter.hpp"
+
+namespace tilewright::passes {
+namespace {
+
+using ir::Role;
+
+/// These bound the size of one kernel's expression, which each register of a tile repeats.
+constexpr size_t kMostNodes = 32;
+constexpr int64_t kMostFusedTaps = 4;
+
+/// Grows groups from the outputs backwards: a node joins the group that has all of its readers.
+class Fuser {
+ public:
+  Fuser(const Graph& graph, int opt_level)
+      : graph_(graph), opt_level_(opt_level), readers_(readers_of(graph)), members_(graph.nodes().size()) {}
+
+  std::vector<Group> run() {
+    for (int index = static_cast<int>(graph_.nodes().size()) - 1; index >= 0; --index) {
+      const Node& node = graph_.nodes()[index];
+      Member& member = members_[index];
+      member.role = ir::role_of(graph_, node);
+      if (opt_level_ == 0 || !join(node, member)) {
+        member = {member.role, static_cast<int>(open_.size()), true};
+        open_.emplace_back();
+      }
+      Open& group = open_[member.group];
+      group.nodes.push_back(index);
+      group.has_anchor |= ir::is_anchor(member.role);
+      group.reads.erase(node.outputs[0]);
+      for (const ValueId input : node.inputs) {
+        if (is_argument(input)) group.reads.insert(input);
+      }
+    }
+    std::vector<Group> groups;
+    for (auto open = open_.rbegin(); open != open_.rend(); ++open) groups.push_back(close(*open));
+    return groups;
+  }
+
+ private:
+  struct Member {
+    Role role = Role::Opaque;
+    int group = -1;
+    /// Whether each element of the node's output goes straight into the same element of the group's.
+    bool is_aligned = false;
+  };
+  struct Open {
+    std::vector<int> nodes;
+    std::set<ValueId> reads;
+    bool has_anchor = false;
+  };
+
+  bool is_argument(ValueId value) const {
+    return !graph_.value(value).constant || graph_.value(value).constant->size() > 1;
+  }
+  int64_t size(ValueId value) const { return element_count(graph_.type(value).shape); }
+
+  bool stands_alone(const Node& node, Role role) const {
+    if (std::holds_alternative<ops::Resample>(node.op))
+      return graph_.type(node.inputs[1]).shape[1] > kMostFusedTaps;
+    return role == Role::Opaque || role == Role::View ||
+           (opt_level_ >= 2 && std::holds_alternative<ops::Concat>(node.op));
+  }
+
+  /// A quantised convolution widens its input and takes off the zero point as it loads it.
+  bool feeds_integer_anchor(const Node& node, int reader) const {
+    const ValueId output = node.outputs[0];
+    if (graph_.type(output).dtype != DType::Int16 || graph_.nodes()[reader].inputs[0] != output) return false;
+    const Member& next = members_[reader];
+    const auto* binary = std::get_if<ops::Binary>(&node.op);
+    const bool loads_once =
+        std::holds_alternative<ops::Cast>(node.op)
+            ? size_of(graph_.type(node.inputs[0]).dtype) == 1
+            : binary != nullptr && binary->kind == ops::BinaryKind::Sub && !is_argument(node.inputs[1]);
+    return loads_once && (next.role == Role::Contraction || next.role == Role::Window ||
+                          (next.role == Role::Elementwise && !next.is_aligned));
+  }
+
+  bool join(const Node& node, Member& member) const {
+    const ValueId output = node.outputs[0];
+    const std::vector<int>& readers = readers_[output];
+    if (stands_alone(node, member.role) || readers.empty() || readers.back() < 0) return false;
+    const int target = members_[readers[0]].group;
+    const Open& group = open_[target];
+    if (group.nodes.size() >= kMostNodes || group.reads.size() + node.inputs.size() > kMostArguments)
+      return false;
+
+    bool aligned = true;
+    bool inlinable = true;
+    for (const int reader : readers) {
+      const Member& next = members_[reader];
+      const Node& consumer = graph_.nodes()[reader];
+      if (next.group != target || stands_alone(consumer, next.role)) return false;
+      aligned &= next.role == Role::Elementwise && next.is_aligned &&
+                 graph_.type(consumer.outputs[0]).shape == graph_.type(output).shape;
+      // An anchor reads each input many times, and a broadcast would compute each element many times.
+      inlinable &= next.role == Role::Movement ? readers.size() == 1 && movements(group) < 3
+                                               : next.role == Role::Elementwise && next.is_aligned &&
+                                                     size(consumer.outputs[0]) == size(output);
+    }
+    const bool joins = ir::is_anchor(member.role) ? aligned && !group.has_anchor
+                       : member.role == Role::Movement
+                           ? inlinable
+                           : aligned || (readers.size() == 1 && feeds_integer_anchor(node, readers[0]));
+    if (joins) member = {member.role, target, aligned};
+    return joins;
+  }
+
+  int64_t movements(const Open& group) const {
+    return std::ranges::count_if(group.nodes,
+                                 [&](int node) { return members_[node].role == Role::Movement; });
+  }
+
+  Group close(const Open& open) const {
+    Group group{{open.nodes.rbegin(), open.nodes.rend()}};
+    std::set<ValueId> seen;
+    for (const int index : group.nodes) {
+      const Node& node = graph_.nodes()[index];
+      for (const ValueId input : node.inputs) {
+        if (!graph_.value(input).constant && seen.insert(input).second) group.inputs.push_back(input);
+      }
+      seen.insert(node.outputs.begin(), node.outputs.end());
+    }
+    return group;
+  }
+
+  const Graph& graph_;
+  int opt_level_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<Member> members_;
+  std::vector<Open> open_;
+};
+
+}  // namespace
+
+std::vector<Group> fuse(const Graph& graph, int opt_level) { return Fuser(graph, opt_level).run(); }
+
+Graph graph_of(const Graph& graph, const Group& group) {
+  Graph result;
+  std::map<ValueId, ValueId> mapping;
+  for (const ValueId input : group.inputs)
+    mapping[input] = result.add_input("input" + std::to_string(result.inputs().size()), graph.type(input));
+  std::vector<ValueId> outputs;
+  for (const int index : group.nodes) {
+    const Node& node = graph.nodes()[index];
+    std::vector<ValueId> inputs;
+    for (const ValueId input : node.inputs) {
+      if (!mapping.contains(input)) mapping[input] = result.add_constant(graph.value(input).constant.value());
+      inputs.push_back(mapping[input]);
+    }
+    outputs = result.add_node(node.op, inputs, node.layers);
+    for (size_t position = 0; position < outputs.size(); ++position)
+      mapping[node.outputs[position]] = outputs[position];
+  }
+  for (const ValueId output : outputs)
+    result.add_output("output" + std::to_string(result.outputs().size()), output);
+  return result;
+}
+
+}  // namespace tilewright::passes

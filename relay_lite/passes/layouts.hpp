@@ -1,0 +1,30 @@
+// The choice of each tensor's layout.
+#pragma once
+
+#include <optional>
+
+#include "ir/workload.hpp"
+#include "schedules/target.hpp"
+
+namespace tilewright::passes {
+
+/// The layout in which the output of a Transpose, Slice, Broadcast or Reshape already lies, given its
+/// input's. Nothing for a Reshape that strides cannot express.
+std::optional<Layout> view_through(const Op& op, const Shape& input, const Layout& layout,
+                                   const Shape& output);
+
+/// The order of a kernel's output axes in memory, outermost first. Below -O2 that is row-major. From -O2
+/// convolution and pooling put channels innermost, which every library vectorises over, and so does whatever
+/// feeds them. Other kernels follow their largest input, so that no layout is converted inside a model.
+std::vector<int> choose_order(const Workload& workload, const Target& target, bool feeds_convolution);
+
+/// Packs the axes densely in that order.
+Layout ordered_layout(const Shape& shape, const std::vector<int>& order, DType storage);
+
+/// Whether the elements lie row-major from the start of a buffer, in their own dtype.
+bool is_plain(const TensorType& type, const Layout& layout);
+
+/// True for Conv, ConvTranspose and Pool.
+bool slides_window(const Op& op);
+
+}  // namespace tilewright::passes

@@ -1,0 +1,109 @@
+#include "relay_lite/passes/passes.hpp"
+
+#include <algorithm>
+
+#include "ops/interpreter.hpp"
+#include "relay_lite/passes/rewriter.hpp"
+
+namespace tilewright::passes {
+namespace {
+
+bool is_identity(const Graph& graph, const Node& node) {
+  if (node.inputs.empty() || node.outputs.size() != 1 ||
+      graph.type(node.inputs[0]) != graph.type(node.outputs[0]) ||
+      !is_static(graph.type(node.inputs[0]).shape)) {
+    return false;
+  }
+  const Op& op = node.op;
+  if (const auto* transpose = std::get_if<ops::Transpose>(&op))
+    return std::ranges::is_sorted(transpose->permutation);
+  return std::holds_alternative<ops::Cast>(op) || std::holds_alternative<ops::Reshape>(op) ||
+         std::holds_alternative<ops::Broadcast>(op) || std::holds_alternative<ops::Pad>(op) ||
+         (std::holds_alternative<ops::Concat>(op) && node.inputs.size() == 1);
+}
+
+}  // namespace
+
+Graph optimize(const Graph& graph, int opt_level) {
+  Graph result = split_wide_concats(graph);
+  if (opt_level >= 1) {
+    for (const auto pass : {fold_constants, fold_padding, fold_scales}) result = pass(result);
+  }
+  return result;
+}
+
+Graph split_wide_concats(const Graph& graph) {
+  Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    const auto* concat = std::get_if<ops::Concat>(&node.op);
+    if (concat == nullptr) {
+      rewriter.copy(node);
+      continue;
+    }
+    std::vector<ValueId> parts = rewriter.mapped(node.inputs);
+    const ValueId first = parts[0];
+    std::erase_if(parts, [&](ValueId part) { return rewriter.result.type(part).shape[concat->axis] == 0; });
+    if (parts.empty()) parts = {first};
+    while (parts.size() > kMostArguments) {
+      std::vector<ValueId> joined;
+      for (size_t start = 0; start < parts.size(); start += kMostArguments) {
+        const auto end = parts.begin() + std::min(start + kMostArguments, parts.size());
+        joined.push_back(rewriter.result.add_node(node.op, {parts.begin() + start, end}, node.layers)[0]);
+      }
+      parts = std::move(joined);
+    }
+    rewriter.replace(node.outputs[0], rewriter.result.add_node(node.op, parts, node.layers)[0]);
+  }
+  return rewriter.finish();
+}
+
+Graph fold_constants(const Graph& graph) {
+  Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    const std::vector<ValueId> inputs = rewriter.mapped(node.inputs);
+    std::vector<Tensor> constants;
+    for (const ValueId input : inputs) {
+      if (const auto& constant = rewriter.result.value(input).constant) constants.push_back(*constant);
+    }
+    if (is_identity(graph, node)) {
+      rewriter.replace(node.outputs[0], inputs[0]);
+    } else if (constants.size() == inputs.size() && std::ranges::all_of(node.outputs, [&](ValueId output) {
+                 return is_static(graph.type(output).shape);
+               })) {
+      const std::vector<Tensor> results = evaluate(node.op, constants);
+      for (size_t index = 0; index < results.size(); ++index)
+        rewriter.replace(node.outputs[index], rewriter.result.add_constant(results[index]));
+    } else {
+      rewriter.copy(node);
+    }
+  }
+  return rewriter.finish();
+}
+
+Graph fold_padding(const Graph& graph) {
+  const auto zero_padding = [&](const Node& node) -> const ops::Pad* {
+    const auto* pad = std::get_if<ops::Pad>(&node.op);
+    if (pad == nullptr || pad->mode != ops::PadMode::Constant) return nullptr;
+    const auto& fill = graph.value(node.inputs[1]).constant;
+    const bool spatial = pad->begin[0] + pad->begin[1] + pad->end[0] + pad->end[1] == 0;
+    return spatial && fill && fill->to_doubles()[0] == 0 ? pad : nullptr;
+  };
+  Rewriter rewriter(graph);
+  for (Node node : graph.nodes()) {
+    auto* conv = std::get_if<ops::Conv>(&node.op);
+    const int producer = conv != nullptr ? graph.value(node.inputs[0]).producer : -1;
+    if (const ops::Pad* pad = producer < 0 ? nullptr : zero_padding(graph.nodes()[producer])) {
+      for (size_t axis = 0; axis < conv->sliding.strides.size(); ++axis) {
+        conv->sliding.pads_begin[axis] += pad->begin[axis + 2];
+        conv->sliding.pads_end[axis] += pad->end[axis + 2];
+      }
+      const Node& padding = graph.nodes()[producer];
+      node.inputs[0] = padding.inputs[0];
+      node.layers.insert(node.layers.end(), padding.layers.begin(), padding.layers.end());
+    }
+    rewriter.copy(node);
+  }
+  return rewriter.finish();
+}
+
+}  // namespace tilewright::passes

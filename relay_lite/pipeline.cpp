@@ -1,0 +1,63 @@
+#include "relay_lite/pipeline.hpp"
+
+#include "core/error.hpp"
+#include "relay_lite/assembler.hpp"
+#include "relay_lite/passes/passes.hpp"
+#include "relay_lite/placement.hpp"
+
+namespace tilewright {
+namespace {
+
+/// Gives one fixed answer.
+class FixedChoice : public ChoiceSource {
+ public:
+  explicit FixedChoice(Choice choice) : choice_(std::move(choice)) {}
+  Answer find(const Workload& /*workload*/, const Target& /*target*/) override { return {choice_}; }
+
+ private:
+  Choice choice_;
+};
+
+}  // namespace
+
+Package build_package(const Graph& graph, std::span<const Target> targets, ChoiceSource* choices,
+                      const Reporter& reporter) {
+  if (targets.empty()) throw InputError("there is no target to compile for");
+  Assembler assembler(targets);
+  // The reference is the oracle, so it gets the graph as it was written.
+  const bool rewrites = targets[0].library != Library::Reference;
+  place_graph(rewrites ? passes::optimize(graph, targets[0].opt_level) : graph, targets, choices, assembler);
+  return assembler.finish(reporter);
+}
+
+Package build_workload(const Workload& workload, const Target& target, const Choice& choice) {
+  if (const auto violation = find_violation(workload, target, choice)) {
+    throw InputError("the schedule {} cannot run {} on {}: {}", choice.schedule, describe(workload),
+                     to_string(target.library), *violation);
+  }
+  FixedChoice source(choice);
+  Selection selection = select_schedule(workload, target, &source);
+  selection = {choice, selection.library, false, "as asked"};
+
+  Assembler assembler({&target, 1});
+  const Graph& graph = workload.graph;
+  std::vector<View> inputs;
+  for (const Port& input : graph.inputs()) {
+    inputs.push_back(
+        assembler.add_tensor(graph.type(input.value), workload.inputs.at(inputs.size()), memory_of(target)));
+    assembler.package.inputs.push_back({input.name, inputs.back()});
+  }
+  const Port& port = graph.outputs().at(0);
+  const View output = assembler.add_tensor(graph.type(port.value), workload.output, memory_of(target));
+  assembler.package.outputs.push_back({port.name, output});
+  assembler.add_kernel(graph, inputs, output, target, selection);
+  return assembler.finish({});
+}
+
+Workload workload_of(const Step& step) {
+  Workload workload{step.graph, {}, step.outputs.at(0).layout};
+  for (const View& input : step.inputs) workload.inputs.push_back(input.layout);
+  return workload;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,38 @@
+// A library's way to multiply matrices. Direct convolution, transposed convolution, matmul and Winograd are
+// all scheduled through it.
+#pragma once
+
+#include "ir/contraction.hpp"
+#include "schedules/common/problem.hpp"
+
+namespace tilewright::schedules {
+
+struct Scheme {
+  template <typename Result, typename... Extra>
+  using Function = Result (*)(const ir::Contraction&, const Target&, Extra...);
+
+  const char* name;
+  Library library;
+  const char* summary;
+  /// What it needs of the device and of the contraction, whatever the config.
+  Function<Refusal> requirement;
+  Function<std::vector<Knob>> knobs;
+  Function<Config> default_config;
+  Function<Refusal, const Config&> refusal;
+  /// In cycles.
+  Function<double, const Config&> estimate;
+  Function<Kernels, const Config&, ir::Operands&> build;
+};
+
+Schedule direct_schedule(const Problem& problem, const Scheme& scheme);
+
+/// Winograd with output tiles of `tile` x `tile`, whose products run on `scheme`.
+Schedule winograd_schedule(const Problem& problem, const Scheme& scheme, int tile);
+
+/// What one more kernel costs before it does any work, in cycles.
+double launch_cycles(const Target& target);
+
+/// The cycles of a kernel that only streams `bytes` through the caches.
+double streaming_cycles(const Target& target, double bytes);
+
+}  // namespace tilewright::schedules

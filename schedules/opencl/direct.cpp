@@ -1,0 +1,133 @@
+#include "schedules/opencl/direct.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/elementwise.hpp"
+#include "schedules/common/items.hpp"
+
+namespace tilewright::schedules::opencl {
+namespace {
+
+using ir::ceil_div;
+using ir::Contraction;
+
+int depth_lanes(const Contraction& c) { return c.lhs_is_packed && c.depth % 4 == 0 ? 4 : 1; }
+
+std::vector<Knob> knobs(const Contraction& c, const Target& /*target*/) {
+  std::vector<Knob> result = group_tile_knobs(c);
+  result.push_back(knob_up_to("unroll", {1, 2, 3, 4}, c.depth / depth_lanes(c)));
+  return result;
+}
+
+Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
+  const GroupTile tile(c, config);
+  const int values = knob(config, "unroll") * depth_lanes(c);
+  if (tile.slices * values >= 2 * c.depth / tile.parts) return "its step is more than twice the depth";
+  if (tile.sums() + values * (tile.tile_rows + tile.tile_vectors * tile.lanes) > 192)
+    return "its tile and operands do not fit in registers";
+  return tile.refusal(target, 0);
+}
+
+/// As for the staged scheme, but here every load is a trip to the first-level cache at best.
+double estimate(const Contraction& c, const Target& target, const Config& config) {
+  const GroupTile tile(c, config);
+  const double unroll = knob(config, "unroll");
+  const double values = unroll * depth_lanes(c);
+  const double steps = 1.0 * c.taps * ceil_div(c.depth / tile.parts, static_cast<int>(values) * tile.slices);
+  const double warps = ceil_div(tile.threads(), 32);
+  const double lhs_loads = unroll * tile.tile_rows;
+  const double rhs_loads = values * tile.tile_vectors;
+  const double instructions = values * tile.sums() + lhs_loads * (c.taps > 1 ? 4 : 2) + rhs_loads + 8;
+  // A load takes a cycle for each cache line that the warp touches.
+  const double warp_columns = std::min(tile.column_threads, 32);
+  const double warp_rows = std::min<double>(tile.row_threads, 32 / warp_columns);
+  const double warp_slices = std::min<double>(tile.slices, 32 / (warp_columns * warp_rows));
+  const double lines = lhs_loads * std::max(3.0, c.lhs_is_packed ? warp_rows : 1) +
+                       rhs_loads * std::max(3.0, warp_slices * std::ceil(warp_columns / 8));
+  const double fetched = 4.0 * (tile.block_rows() + tile.block_columns()) * values * tile.slices;
+  const double throughput = std::max({warps * instructions / 4, warps * lines, fetched / 28});
+  const double latency = 300 + 1.2 * instructions;
+
+  const double registers = tile.sums() + values * (tile.tile_rows + tile.tile_vectors * tile.lanes) + 24;
+  const double resident =
+      std::max(1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 32.0})));
+  const double groups = ceil_div(tile.groups(), target.device.compute_units);
+  const double waves = std::ceil(groups / resident);
+  const double busy = groups * throughput;
+  const double waiting = waves * latency;
+  const double storing = groups * warps * tile.sums() * 2;
+  return steps * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * 700 + storing +
+         tile.finishing_cycles(target) + launch_cycles(target);
+}
+
+Config default_config(const Contraction& c, const Target& target) {
+  const std::vector<Knob> grid = narrowed(knobs(c, target), {{"tile_rows", {1, 2, 4}},
+                                                             {"tile_vectors", {1, 2}},
+                                                             {"row_threads", {1, 4, 8, 16, 32}},
+                                                             {"column_threads", {1, 2, 4, 8, 16}},
+                                                             {"parts", {1, 4}}});
+  return cheapest(grid, std::bind_front(refusal, std::cref(c), std::cref(target)),
+                  std::bind_front(estimate, std::cref(c), std::cref(target)));
+}
+
+Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
+  const GroupTile tile(c, config);
+  return with_parts(c, tile, target, operands, [&](const Contraction& part) {
+    return direct_kernels(part, tile, {.unroll = knob(config, "unroll")}, target, operands);
+  });
+}
+
+}  // namespace
+
+Kernels direct_kernels(const Contraction& c, const GroupTile& tile, const DirectOptions& options,
+                       const Target& target, ir::Operands& operands) {
+  const int lanes = depth_lanes(c);
+  const int step_depth = lanes * options.unroll * tile.slices;
+  const int padded_depth = ir::round_up(c.depth, step_depth);
+  const ir::PackedRhs rhs =
+      ir::pack_rhs(operands, c, tile.block_columns(), padded_depth, c.taps * padded_depth);
+  GroupNest group(c, tile);
+  Nest& nest = group.nest;
+
+  const auto first_k = [&](const Expr& vector, const Expr& step) {
+    return step * step_depth + (group.slice * options.unroll + vector) * lanes;
+  };
+  Stage left = nest.hold("left", {{options.unroll, tile.tile_rows}, lanes, 2}, [&](const Coordinates& at) {
+    const Expr k = first_k(at[0], at[2]);
+    const Expr exists = padded_depth == c.depth ? Halide::cast<bool>(true) : k < c.depth;
+    return ir::zero_unless(
+        exists, c.lhs(group.batch, group.readable_row(group.local_row(at[1])), at[3], k + nest.lane()));
+  });
+  Stage right =
+      nest.hold("right", {{tile.tile_vectors, lanes, options.unroll}, 0, 2}, [&](const Coordinates& at) {
+        return rhs.at(group.batch, group.column_block, at[4] * padded_depth + first_k(at[2], at[3]) + at[1],
+                      group.local_column(at[0]));
+      });
+  const Halide::Type type = ir::compute_type(c.result);
+  const Halide::RDom r = reduction_domain(
+      "k", {lanes, options.unroll, padded_depth / step_depth, c.tap_width, c.taps / c.tap_width});
+  const Expr tap = r[4] * c.tap_width + r[3];
+  Stage sum =
+      nest.accumulate("sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
+                      [&](const Expr& total, const Coordinates& at) {
+                        return total + Halide::cast(type, left.in_lane(r[0], {r[1], at[1], r[2], tap})) *
+                                           Halide::cast(type, right({at[0], r[0], r[1], r[2], tap}));
+                      });
+  sum.func.update().unroll(r[0]).unroll(r[1]);
+  left.func.compute_at(sum.func, r[2]);
+  right.func.compute_at(sum.func, r[2]);
+
+  Kernels kernels;
+  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
+  kernels.push_back(group.finish(sum));
+  return kernels;
+}
+
+Scheme direct_scheme() {
+  return {"direct", Library::OpenCl, "register tiles fed by vector loads",
+          nullptr,  knobs,           default_config,
+          refusal,  estimate,        build};
+}
+
+}  // namespace tilewright::schedules::opencl

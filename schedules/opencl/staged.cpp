@@ -1,0 +1,211 @@
+#include "schedules/opencl/staged.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/elementwise.hpp"
+#include "schedules/common/items.hpp"
+#include "schedules/opencl/group_tile.hpp"
+
+namespace tilewright::schedules::opencl {
+namespace {
+
+using Halide::Var;
+using ir::ceil_div;
+using ir::Contraction;
+
+/// Threads read the lhs four values of k at a time: a quad.
+constexpr int kQuad = 4;
+/// The most vectors that one thread copies in a step. With prefetching they all sit in registers.
+constexpr int kMostCopies = 16;
+
+struct Staging {
+  Staging(const Contraction& c, const Config& config)
+      : tile(c, config),
+        quads(knob(config, "quads")),
+        prefetch(static_cast<ir::Prefetch>(knob(config, "prefetch"))),
+        depth(tile.slices * quads * kQuad),
+        steps(ceil_div(c.reduction() / tile.parts, depth)),
+        lhs_lanes(c.lhs_is_packed && c.depth % kQuad == 0 ? kQuad : 1),
+        // An odd number of quads a row puts neighbouring rows in different banks.
+        row_pitch(depth + (depth / kQuad % 2 == 0 ? kQuad : 0)),
+        operand_bytes(ir::compute_type(c.operand).bytes()) {}
+
+  int lhs_copies() const { return ceil_div(tile.block_rows() * depth / lhs_lanes, tile.threads()); }
+  int rhs_copies() const { return ceil_div(tile.block_columns() * depth / tile.lanes, tile.threads()); }
+  int64_t bytes() const {
+    // Each array starts on a multiple of 16 elements.
+    const int64_t elements =
+        ir::round_up(tile.block_rows() * row_pitch, 16) + ir::round_up(tile.block_columns() * depth, 16);
+    return elements * operand_bytes * (prefetch == ir::Prefetch::DoubleBuffer ? 2 : 1);
+  }
+
+  GroupTile tile;
+  /// Quads per slice and step.
+  int quads;
+  ir::Prefetch prefetch;
+  /// Values of k per step.
+  int depth;
+  int steps, lhs_lanes, row_pitch, operand_bytes;
+};
+
+Refusal requirement(const Contraction& /*c*/, const Target& target) {
+  if (target.device.dedicated_local_mem || target.device.kind == DeviceKind::Cpu) return {};
+  return "the device has no local memory of its own";
+}
+
+std::vector<Knob> knobs(const Contraction& c, const Target& /*target*/) {
+  std::vector<Knob> result = group_tile_knobs(c);
+  result.push_back(knob_up_to("quads", {1, 2, 3, 4, 8}, ceil_div(c.reduction(), kQuad)));
+  result.push_back({"prefetch", {0, 1, 2}});
+  return result;
+}
+
+Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
+  const Staging staging(c, config);
+  if (staging.lhs_copies() + staging.rhs_copies() > kMostCopies) return "each thread would copy too much";
+  if (staging.depth >= 2 * c.reduction() / staging.tile.parts + kQuad)
+    return "its step is more than twice the reduction";
+  if (staging.tile.sums() > 128) return "its tile has more than 128 sums";
+  return staging.tile.refusal(target, staging.bytes());
+}
+
+/// A compute unit issues four warps of 32 threads a cycle. A step takes what the busiest of its pipes needs
+/// for all its groups, or else the latency of one group's step.
+double estimate(const Contraction& c, const Target& target, const Config& config) {
+  const Staging staging(c, config);
+  const GroupTile& tile = staging.tile;
+  const double warps = ceil_div(tile.threads(), 32);
+  const double copies = staging.lhs_copies() + staging.rhs_copies();
+  const double local_reads = staging.quads * (tile.tile_rows + kQuad * tile.tile_vectors);
+  const double instructions = staging.quads * kQuad * tile.sums() + local_reads +
+                              staging.lhs_copies() * (c.taps > 1 ? 16 : 4) + copies * 3 + 12;
+  const double fetched =
+      1.0 * (tile.block_rows() + tile.block_columns()) * staging.depth * staging.operand_bytes;
+  const double throughput =
+      std::max({warps * instructions / 4, warps * (2.5 * local_reads + 4 * copies), fetched / 28});
+  const double latency = std::max(450.0, 1.6 * instructions) + 120;
+
+  const double registers = tile.sums() + kQuad * (tile.tile_rows + 2 * tile.tile_vectors + copies) + 24;
+  const double resident = std::max(
+      1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 2e5 / staging.bytes()})));
+  const double groups = ceil_div(tile.groups(), target.device.compute_units);
+  const double waves = std::ceil(groups / resident);
+  const double busy = groups * throughput;
+  const double waiting = waves * latency;
+  const double storing = groups * warps * tile.sums() * 2;
+  return staging.steps * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * 1200 + storing +
+         tile.finishing_cycles(target) + launch_cycles(target);
+}
+
+Config default_config(const Contraction& c, const Target& target) {
+  const std::vector<Knob> grid = narrowed(knobs(c, target), {{"tile_rows", {1, 2, 4, 8}},
+                                                             {"tile_vectors", {1, 2}},
+                                                             {"row_threads", {4, 8, 16, 32}},
+                                                             {"column_threads", {4, 8, 16}},
+                                                             {"slices", {1, 2, 4, 8, 16}},
+                                                             {"parts", {1, 2, 4, 8}},
+                                                             {"quads", {1, 2, 4}},
+                                                             {"prefetch", {1}}});
+  return cheapest(grid, std::bind_front(refusal, std::cref(c), std::cref(target)),
+                  std::bind_front(estimate, std::cref(c), std::cref(target)));
+}
+
+/// Has the group's threads fill `block`, a function of (x, y, step, group), a vector of x each.
+void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads) {
+  const Var x = block.args()[0];
+  const Var y = block.args()[1];
+  const Var lane("lane");
+  const Var vector("vector");
+  const Var round("round");
+  const Var thread("copier");
+  block.bound(x, 0, width)
+      .bound(y, 0, height)
+      .store_in(Halide::MemoryType::GPUShared)
+      .split(x, x, lane, lanes);
+  if (along_x) {
+    block.fuse(x, y, vector);
+  } else {
+    block.reorder(lane, y, x).fuse(y, x, vector);
+  }
+  block
+      .split(vector, round, thread, std::min(threads, width / lanes * height),
+             Halide::TailStrategy::GuardWithIf)
+      .reorder(lane, round, thread)
+      .unroll(round)
+      .gpu_threads(thread);
+  if (lanes > 1) block.vectorize(lane);
+}
+
+Kernels part_kernels(const Contraction& c, const Staging& staging, const Target& target,
+                     ir::Operands& operands) {
+  const GroupTile& tile = staging.tile;
+  const ir::PackedRhs rhs =
+      ir::pack_rhs(operands, c, tile.block_columns(), c.depth, staging.steps * staging.depth);
+  GroupNest group(c, tile);
+  Nest& nest = group.nest;
+  const Var x("x");
+  const Var y("y");
+  const Var step("step");
+  const Var group_index = nest.axis(1);
+
+  // Where a step stays within one tap, the tap is the same for the whole group.
+  const int unit = c.depth % staging.depth == 0 ? staging.depth : staging.lhs_lanes;
+  const int units = static_cast<int>(c.reduction() / unit);
+  const Expr position = step * (staging.depth / unit) + x / unit;
+  const Expr tap = c.taps == 1 ? Expr(0) : position / (c.depth / unit);
+  const Expr k = (c.taps == 1 ? position : position % (c.depth / unit)) * unit + x % unit;
+  const Expr exists = c.reduction() % staging.depth == 0 ? Halide::cast<bool>(true) : position < units;
+  Halide::Func lhs_block = nest.new_function("lhs_block");
+  lhs_block(x, y, step, group_index) =
+      ir::zero_unless(exists, c.lhs(group.batch, group.readable_row(y), tap, k));
+  fill_together(lhs_block, staging.depth, tile.block_rows(), staging.lhs_lanes, c.lhs_is_packed,
+                tile.threads());
+  lhs_block.bound_storage(x, staging.row_pitch);
+
+  Halide::Func rhs_block = nest.new_function("rhs_block");
+  rhs_block(x, y, step, group_index) = rhs.at(group.batch, group.column_block, step * staging.depth + y, x);
+  fill_together(rhs_block, tile.block_columns(), staging.depth, tile.lanes, true, tile.threads());
+
+  const auto first_k = [&](const Expr& quad) { return (group.slice * staging.quads + quad) * kQuad; };
+  Stage left = nest.hold("left", {{tile.tile_rows}, kQuad, 2}, [&](const Coordinates& at) {
+    return lhs_block(first_k(at[1]) + nest.lane(), group.local_row(at[0]), at[2], group_index);
+  });
+  Stage right = nest.hold("right", {{tile.tile_vectors, kQuad}, 0, 2}, [&](const Coordinates& at) {
+    return rhs_block(group.local_column(at[0]), first_k(at[2]) + at[1], at[3], group_index);
+  });
+  const Halide::Type type = ir::compute_type(c.result);
+  const Halide::RDom r = reduction_domain("k", {kQuad, staging.quads, staging.steps});
+  Stage sum = nest.accumulate("sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
+                              [&](const Expr& total, const Coordinates& at) {
+                                return total + Halide::cast(type, left.in_lane(r.x, {at[1], r.y, r.z})) *
+                                                   Halide::cast(type, right({at[0], r.x, r.y, r.z}));
+                              });
+  sum.func.update().unroll(r.x).reorder(nest.axis(0), r.z);
+  left.func.compute_at(sum.func, r.y);
+  right.func.compute_at(sum.func, r.y);
+  lhs_block.compute_at(sum.func, r.z);
+  rhs_block.compute_at(sum.func, r.z);
+
+  Kernels kernels;
+  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
+  kernels.push_back(group.finish(sum));
+  kernels.back().prefetch = staging.prefetch;
+  return kernels;
+}
+
+Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
+  const Staging staging(c, config);
+  return with_parts(c, staging.tile, target, operands,
+                    [&](const Contraction& part) { return part_kernels(part, staging, target, operands); });
+}
+
+}  // namespace
+
+Scheme staged_scheme() {
+  return {"staged",    Library::OpenCl, "register tiles fed from local memory",
+          requirement, knobs,           default_config,
+          refusal,     estimate,        build};
+}
+
+}  // namespace tilewright::schedules::opencl

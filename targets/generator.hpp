@@ -1,0 +1,36 @@
+// From a workload and a choice of schedule to code.
+#pragma once
+
+#include "ir/buffer.hpp"
+#include "ir/workload.hpp"
+#include "schedules/knobs.hpp"
+#include "schedules/target.hpp"
+#include "targets/native/linker.hpp"
+
+namespace tilewright::targets {
+
+struct GeneratedKernel {
+  Program program;
+  /// Its arguments, as positions in Generated::buffers.
+  std::vector<int> buffers;
+  /// Work-groups, or tasks.
+  int64_t groups = 1;
+  int64_t group_size = 1;
+};
+
+struct Generated {
+  std::vector<ir::Buffer> buffers;
+  std::vector<GeneratedKernel> kernels;
+};
+
+/// Text that is equal where `generate` gives the same code for one target.
+std::string code_key(const Workload& workload, const Target& target, const Choice& choice);
+
+/// The choice must be one that find_violation accepts. Native objects go to `linker`. Any number of threads
+/// may generate at once.
+Generated generate(const Workload& workload, const Target& target, const Choice& choice, Linker& linker);
+
+/// The buffers alone, for a workload whose code another with the same key already has.
+std::vector<ir::Buffer> plan_buffers(const Workload& workload, const Target& target, const Choice& choice);
+
+}  // namespace tilewright::targets

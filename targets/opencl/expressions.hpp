@@ -1,0 +1,49 @@
+// Halide expressions as strict OpenCL C 1.2.
+#pragma once
+
+#include <map>
+
+#include "targets/lower.hpp"
+#include "targets/opencl/memory_access.hpp"
+
+namespace tilewright::targets {
+
+class ExpressionPrinter {
+ public:
+  explicit ExpressionPrinter(Source& source) : source_(source) {}
+
+  /// May first write declarations into the source.
+  Term print(const Expr& expression);
+  Place place(const std::string& array, const Expr& index,
+              const Halide::Internal::ModulusRemainder& alignment);
+
+  void bind(const std::string& name, const Expr& value);
+  void bind_counter(const std::string& name, const std::string& text, int extent);
+  void unbind(const std::string& name);
+
+  /// By Halide's names.
+  std::map<std::string, Array> arrays;
+  /// The elements in a row of each image.
+  std::map<std::string, int> image_pitches;
+
+ private:
+  using Format = std::function<std::string(const std::vector<std::string>& arguments)>;
+
+  Term by_lanes(Halide::Type type, const std::vector<Expr>& arguments, const Format& format);
+  Term arithmetic(const char* symbol, const Expr& a, const Expr& b);
+  Term infix(Halide::Type type, const char* symbol, const Expr& a, const Expr& b);
+  Term function(Halide::Type type, const std::string& name, const std::vector<Expr>& arguments);
+  Term division(const Expr& a, const Expr& b, bool remainder);
+  Term cast(Halide::Type type, const Expr& value);
+  Term select(const Halide::Internal::Select& choice);
+  Term load(const Halide::Internal::Load& access);
+  Term shuffle(const Halide::Internal::Shuffle& rearrangement);
+  Term call(const Halide::Internal::Call& invocation);
+  Term conditional(const Halide::Internal::Call& invocation);
+
+  Source& source_;
+  Halide::Internal::Scope<Term> variables_;
+  Halide::Internal::Scope<Halide::Internal::ConstantInterval> bounds_;
+};
+
+}  // namespace tilewright::targets

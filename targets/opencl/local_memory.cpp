@@ -1,0 +1,249 @@
+#include "targets/opencl/local_memory.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/indexing.hpp"
+
+namespace tilewright::targets {
+namespace {
+
+using namespace Halide::Internal;
+
+Stmt barrier() { return Evaluate::make(Call::make(Halide::Int(32), kBarrierCall, {}, Call::Extern)); }
+
+/// What a statement does with local memory.
+class Accesses : public IRVisitor {
+ public:
+  Accesses(const Stmt& statement, const LocalArrays& arrays) : arrays_(arrays) { statement.accept(this); }
+
+  std::set<std::string> reads, writes;
+  bool has_thread_loop = false;
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const Load* load) override {
+    if (arrays_.contains(load->name)) reads.insert(load->name);
+    IRVisitor::visit(load);
+  }
+  void visit(const Store* store) override {
+    if (arrays_.contains(store->name)) writes.insert(store->name);
+    IRVisitor::visit(store);
+  }
+  void visit(const For* loop) override {
+    has_thread_loop |= loop->for_type == ForType::GPUThread;
+    IRVisitor::visit(loop);
+  }
+
+  const LocalArrays& arrays_;
+};
+
+class ArrayLayout : public IRMutator {
+ public:
+  ArrayLayout(bool double_buffer, LocalArrays& arrays) : double_buffer_(double_buffer), arrays_(arrays) {}
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const For* loop) override {
+    const ScopedValue<bool> inside(in_serial_loop_, in_serial_loop_ || loop->for_type == ForType::Serial);
+    return IRMutator::visit(loop);
+  }
+
+  Stmt visit(const Allocate* allocation) override {
+    if (allocation->memory_type != Halide::MemoryType::GPUShared) return IRMutator::visit(allocation);
+    int elements = 1;
+    for (const Expr& extent : allocation->extents) elements *= constant_extent(extent, allocation->name);
+    LocalArray array{allocation->type, ir::round_up(elements, 4), double_buffer_ && in_serial_loop_, top_};
+    array.end = top_ + ir::round_up(array.elements * array.type.bytes() * (array.doubled ? 2 : 1), 32);
+    arrays_[allocation->name] = array;
+    const ScopedValue<int64_t> above(top_, array.end);
+    return mutate(allocation->body);
+  }
+
+  bool double_buffer_;
+  LocalArrays& arrays_;
+  bool in_serial_loop_ = false;
+  int64_t top_ = 0;
+};
+
+/// Cuts each store to local memory in two: into a register, and from there to its place.
+class SplitStores : public IRMutator {
+ public:
+  enum class Half { Fetch, Commit };
+  SplitStores(Half half, const LocalArrays& arrays) : half_(half), arrays_(arrays) {}
+
+  std::vector<std::pair<std::string, Halide::Type>> registers;
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const Store* store) override {
+    if (!arrays_.contains(store->name)) return store;
+    const Halide::Type type = store->value.type();
+    const std::string name = "fetched" + std::to_string(registers.size());
+    registers.emplace_back(name, type);
+    const Expr whole = type.is_vector() ? Ramp::make(0, 1, type.lanes()) : Expr(0);
+    if (half_ == Half::Fetch) return Store::make(name, store->value, whole, {}, store->predicate, {0, 0});
+    const Expr value = Load::make(type, name, whole, {}, {}, const_true(type.lanes()), {0, 0});
+    return Store::make(store->name, value, store->index, {}, store->predicate, store->alignment);
+  }
+
+  Half half_;
+  const LocalArrays& arrays_;
+};
+
+/// Sends accesses to a doubled array to the copy that belongs to this step.
+class AlternateCopies : public IRMutator {
+ public:
+  AlternateCopies(Expr step, const LocalArrays& arrays) : step_(std::move(step)), arrays_(arrays) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr moved(const std::string& name, const Expr& index) const {
+    const auto array = arrays_.find(name);
+    return array != arrays_.end() && array->second.doubled ? index + step_ % 2 * array->second.elements
+                                                           : index;
+  }
+  Expr visit(const Load* load) override {
+    return Load::make(load->type, load->name, moved(load->name, mutate(load->index)), load->image,
+                      load->param, load->predicate, {});
+  }
+  Stmt visit(const Store* store) override {
+    return Store::make(store->name, mutate(store->value), moved(store->name, store->index), store->param,
+                       store->predicate, {});
+  }
+
+  Expr step_;
+  const LocalArrays& arrays_;
+};
+
+void append_sequence(const Stmt& statement, std::vector<Stmt>& sequence) {
+  if (const auto* block = statement.as<Block>()) {
+    append_sequence(block->first, sequence);
+    append_sequence(block->rest, sequence);
+  } else if (const auto* let = statement.as<LetStmt>()) {
+    std::vector<Stmt> inner;
+    append_sequence(let->body, inner);
+    for (const Stmt& part : inner) sequence.push_back(LetStmt::make(let->name, let->value, part));
+  } else {
+    sequence.push_back(statement);
+  }
+}
+
+class Prefetcher : public IRMutator {
+ public:
+  explicit Prefetcher(const LocalArrays& arrays) : arrays_(arrays) {}
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const For* loop) override {
+    if (loop->for_type == ForType::GPUThread) return loop;
+    if (loop->for_type != ForType::Serial) return IRMutator::visit(loop);
+    std::vector<Stmt> sequence;
+    append_sequence(loop->body, sequence);
+    const auto first_use = std::ranges::find_if(
+        sequence, [&](const Stmt& part) { return !Accesses(part, arrays_).reads.empty(); });
+    if (first_use == sequence.begin() || first_use == sequence.end()) return IRMutator::visit(loop);
+
+    const Stmt fill = Block::make({sequence.begin(), first_use});
+    SplitStores fetcher(SplitStores::Half::Fetch, arrays_);
+    const Stmt fetch = fetcher.mutate(fill);
+    const Expr step = Variable::make(Halide::Int(32), loop->name);
+    const Stmt body =
+        Block::make({SplitStores(SplitStores::Half::Commit, arrays_).mutate(fill), barrier(),
+                     IfThenElse::make(step + 1 < loop->extent, substitute(loop->name, step + 1, fetch)),
+                     Block::make({first_use, sequence.end()})});
+    Stmt result = Block::make(substitute(loop->name, 0, fetch),
+                              For::make(loop->name, 0, loop->extent, loop->for_type, loop->partition_policy,
+                                        loop->device_api, AlternateCopies(step, arrays_).mutate(body)));
+    for (const auto& [name, type] : fetcher.registers) {
+      result = Allocate::make(name, type.element_of(), Halide::MemoryType::Register, {type.lanes()},
+                              const_true(), result);
+    }
+    return result;
+  }
+
+  const LocalArrays& arrays_;
+};
+
+class BarrierInserter : public IRMutator {
+ public:
+  explicit BarrierInserter(const LocalArrays& arrays) : arrays_(arrays) {}
+
+  using IRMutator::mutate;
+
+  Stmt mutate(const Stmt& statement) override {
+    if (!statement.defined()) return statement;
+    if (const auto* evaluate = statement.as<Evaluate>(); evaluate && evaluate->value.as<Call>()) {
+      pending_ = {};
+      return statement;
+    }
+    const Accesses accesses(statement, arrays_);
+    const auto* loop = statement.as<For>();
+    if (loop != nullptr && loop->for_type == ForType::GPUThread) return after_hazards(statement, accesses);
+    // A store with no loop over threads round it is where Halide removed a loop over one.
+    if (statement.as<Store>() != nullptr) {
+      return after_hazards(For::make("only_thread", 0, 1, ForType::GPUThread, Halide::Partition::Never,
+                                     Halide::DeviceAPI::None, statement),
+                           accesses);
+    }
+    if (loop != nullptr && loop->for_type == ForType::Serial) {
+      // A step follows either what came before the loop, or the step before it.
+      const Pending before = pending_;
+      mutate(loop->body);
+      std::erase_if(pending_.reads, [&](const std::string& name) { return arrays_.at(name).doubled; });
+      pending_.reads.insert(before.reads.begin(), before.reads.end());
+      pending_.writes.insert(before.writes.begin(), before.writes.end());
+    }
+    return IRMutator::mutate(statement);
+  }
+
+ private:
+  /// The arrays touched since the last barrier.
+  struct Pending {
+    std::set<std::string> reads, writes;
+  };
+
+  bool overlap(const std::set<std::string>& some, const std::set<std::string>& others) const {
+    for (const std::string& one : some) {
+      for (const std::string& other : others) {
+        if (arrays_.at(one).begin < arrays_.at(other).end && arrays_.at(other).begin < arrays_.at(one).end)
+          return true;
+      }
+    }
+    return false;
+  }
+
+  Stmt after_hazards(const Stmt& phase, const Accesses& accesses) {
+    const bool hazard = overlap(accesses.reads, pending_.writes) ||
+                        overlap(accesses.writes, pending_.reads) || overlap(accesses.writes, pending_.writes);
+    if (hazard) pending_ = {};
+    pending_.reads.insert(accesses.reads.begin(), accesses.reads.end());
+    pending_.writes.insert(accesses.writes.begin(), accesses.writes.end());
+    return hazard ? Block::make(barrier(), phase) : phase;
+  }
+
+  const LocalArrays& arrays_;
+  Pending pending_;
+};
+
+}  // namespace
+
+Stmt lay_out_local_arrays(const Stmt& body, bool double_buffer, LocalArrays& arrays) {
+  return ArrayLayout(double_buffer, arrays).mutate(body);
+}
+
+Stmt prefetch_local_arrays(const Stmt& body, const LocalArrays& arrays) {
+  return simplify(Prefetcher(arrays).mutate(body));
+}
+
+Stmt insert_barriers(const Stmt& body, const LocalArrays& arrays) {
+  if (arrays.empty() || !Accesses(body, arrays).has_thread_loop) return body;
+  return BarrierInserter(arrays).mutate(body);
+}
+
+}  // namespace tilewright::targets

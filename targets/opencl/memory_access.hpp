@@ -1,0 +1,42 @@
+// Loads and stores in OpenCL C, for each kind of memory.
+#pragma once
+
+#include "targets/opencl/source.hpp"
+
+namespace tilewright::targets {
+
+enum class Space { Global, Local, Private, Image };
+
+struct Array {
+  std::string name;
+  Space space = Space::Global;
+  Halide::Type type;
+  bool writable = true;
+  /// Private memory is declared as an array of vectors of this many lanes.
+  int lanes = 1;
+};
+
+/// Where a load or store goes, with its index already printed.
+struct Place {
+  const Array& array;
+  int lanes = 1;
+  /// True if the lanes are neighbours: `index` is then the first one's, and otherwise has one for each.
+  bool dense = false;
+  /// True if they also start on a multiple of their number.
+  bool aligned = false;
+  /// For an image, a column of elements: four to a texel.
+  Term index;
+  /// Of an image.
+  Term row;
+  /// The first lane's index, if it is a constant and the lanes are dense.
+  std::optional<int64_t> constant;
+};
+
+Term read(Source& source, const Place& place);
+void write(Source& source, const Place& place, const Term& value);
+
+/// One lane alone, as an expression or as a statement.
+std::string read_lane(Source& source, const Place& place, int lane);
+std::string write_lane(Source& source, const Place& place, int lane, const std::string& value);
+
+}  // namespace tilewright::targets

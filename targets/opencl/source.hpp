@@ -1,0 +1,63 @@
+// The text of an OpenCL C kernel as it is written, and the values that stand in it.
+#pragma once
+
+#include <Halide.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace tilewright::targets {
+
+/// The C text of a Halide expression. A vector is whole where OpenCL has the same operation on vectors, which
+/// covers loads and floating-point arithmetic. Otherwise it is taken apart, so that conditions and indices
+/// never meet OpenCL's rules for masks and mixed types.
+struct Term {
+  Halide::Type type;
+  /// A scalar, or the name of a whole vector; empty if `lanes` is set.
+  std::string text;
+  std::vector<std::string> lanes;
+
+  std::string lane(int index) const;
+};
+
+/// Names come from a counter, so that equal kernels have the same text whatever Halide called things.
+class Source {
+ public:
+  /// Without `half_arithmetic` a float16 value is held in a float, and only memory holds halves.
+  explicit Source(bool half_arithmetic) : half_arithmetic_(half_arithmetic) {}
+
+  bool half_arithmetic() const { return half_arithmetic_; }
+  std::string type_name(Halide::Type type);
+  /// The element type of a buffer.
+  std::string storage_name(Halide::Type type);
+  std::string new_name(char prefix) { return prefix + std::to_string(names_++); }
+
+  void line(const std::string& text);
+  void open(const std::string& heading);
+  void close();
+  /// Adds a line or a function before the kernel, once.
+  void require(const std::string& text);
+  void require_extension(const std::string& name) {
+    require("#pragma OPENCL EXTENSION " + name + " : enable");
+  }
+
+  /// Declares a constant with this value.
+  Term declare(Halide::Type type, const std::string& value);
+  /// A term that is cheap to repeat, and that later stores do not change.
+  Term hold(const Term& term);
+  /// The term as one expression of its own type.
+  std::string whole(const Term& term);
+
+  const std::string& preamble() const { return preamble_; }
+  const std::string& body() const { return body_; }
+
+ private:
+  bool half_arithmetic_;
+  std::set<std::string> required_;
+  std::string preamble_, body_;
+  int depth_ = 1;
+  int names_ = 0;
+};
+
+}  // namespace tilewright::targets

@@ -1,0 +1,308 @@
+#include "relay_lite/operator_cases.hpp"
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "relay_lite/builder.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+using namespace build;
+using ops::BinaryKind;
+using ops::PoolKind;
+using ops::ReduceKind;
+using ops::UnaryKind;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+/// A builder that makes up its inputs and weights.
+struct Maker {
+  Term given(const Tensor& tensor) {
+    const std::string name = "x" + std::to_string(inputs.size());
+    inputs[name] = tensor;
+    return builder.input(name, tensor.type());
+  }
+  Term values(DType dtype, const std::vector<double>& elements) {
+    return given(Tensor::from({std::ssize(elements)}, elements).cast(dtype));
+  }
+  Term input(const Shape& shape, DType dtype = DType::Float32, double low = -1, double high = 1) {
+    return given(seeded({dtype, shape}, low, high, ++seed));
+  }
+  Term weights(const Shape& shape, DType dtype = DType::Float32, double low = -1, double high = 1) {
+    return builder.constant(seeded({dtype, shape}, low, high, ++seed));
+  }
+  Term conv(Term x, const Shape& filter, const Window& window = {}) {
+    return build::conv(x, weights(filter), weights({filter[0]}), window);
+  }
+  Term specials() {
+    return values(DType::Float32, {0, -0.0, 0.5, -0.5, 1.5, 2.5, -3, 0.01, 20, -20, 100, -100, 1e-4,
+                                   kInfinity, -kInfinity, kNan, 7});
+  }
+  Term quantized(const Shape& shape) {
+    return centered_integers(input(shape, DType::UInt8, 0, 256), builder.scalar(117, DType::UInt8));
+  }
+
+  GraphBuilder builder;
+  TensorMap inputs;
+  unsigned seed = 0;
+};
+
+OperatorCase make_case(std::string name, bool heavy, Terms (*outputs)(Maker&)) {
+  return {std::move(name), heavy, [outputs] {
+            Maker maker;
+            int count = 0;
+            for (const Term& output : outputs(maker))
+              maker.builder.output("y" + std::to_string(count++), output);
+            return Example{maker.builder.finish(), maker.inputs};
+          }};
+}
+
+const Window kSame{.pads = {1, 1, 1, 1}};
+
+Terms division(Maker& m, DType dtype, double lowest) {
+  const Term a = m.values(dtype, {7, -7, 7, -7, 0, 5, lowest, 100, 6});
+  const Term b = m.values(dtype, {3, 3, -3, -3, 4, 0, -1, 100, -2});
+  return {stack({a / b, binary(BinaryKind::Mod, a, b), binary(BinaryKind::Fmod, a, b), a * b + a, abs(a), -a},
+                0)};
+}
+
+void add_convolutions(std::vector<OperatorCase>& cases) {
+  const auto add = [&](const char* name, Terms (*outputs)(Maker&)) {
+    cases.push_back(make_case(name, true, outputs));
+  };
+  add("conv_chain_with_residual", [](Maker& m) -> Terms {
+    const Term stem =
+        relu(m.conv(m.input({1, 3, 17, 19}), {32, 3, 3, 3}, {.strides = {2, 2}, .pads = {1, 1, 1, 1}}));
+    return {m.conv(relu(m.conv(stem, {32, 32, 3, 3}, kSame) + stem), {16, 32, 1, 1})};
+  });
+  add("conv_prime_channels_batch", [](Maker& m) -> Terms {
+    return {m.conv(m.conv(m.input({3, 5, 7, 11}), {13, 5, 1, 1}), {19, 13, 3, 3}, {.pads = {0, 2, 1, 0}})};
+  });
+  add("conv_strided_dilated", [](Maker& m) -> Terms {
+    return {m.conv(relu(m.input({2, 8, 13, 12})), {6, 8, 2, 5},
+                   {.strides = {3, 2}, .dilations = {2, 2}, .pads = {3, 1, 0, 4}})};
+  });
+  add("conv_grouped", [](Maker& m) -> Terms {
+    return {relu(m.conv(relu(m.input({1, 12, 6, 5})), {15, 4, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 3}))};
+  });
+  add("conv_all_ones", [](Maker& m) -> Terms { return {m.conv(m.input({1, 1, 1, 1}), {1, 1, 1, 1})}; });
+  add("conv_deep_on_few_pixels",
+      [](Maker& m) -> Terms { return {m.conv(relu(m.input({1, 256, 3, 3})), {40, 256, 3, 3}, kSame)}; });
+  add("conv_1d", [](Maker& m) -> Terms {
+    return {m.conv(m.input({2, 4, 31}), {9, 4, 5}, {.strides = {2}, .pads = {2, 1}})};
+  });
+  add("conv_3d", [](Maker& m) -> Terms {
+    return {m.conv(m.input({1, 2, 4, 5, 3}), {4, 2, 2, 3, 2}, {.pads = {1, 0, 1, 0, 1, 0}})};
+  });
+  add("conv_weights_as_input",
+      [](Maker& m) -> Terms { return {conv(m.input({1, 3, 6, 6}), m.input({5, 3, 3, 3}), {}, kSame)}; });
+  add("conv_batch_norm_pad", [](Maker& m) -> Terms {
+    const Term x = m.conv(pad(m.input({1, 4, 6, 6}), {0, 0, 1, 2}, {0, 0, 0, 1}), {8, 4, 3, 3});
+    return {hard_swish(batch_norm(x, m.weights({8}), m.weights({8}), m.weights({8}),
+                                  m.weights({8}, DType::Float32, 0.5, 2)))};
+  });
+  add("conv_quantized", [](Maker& m) -> Terms {
+    const auto weights = [&](const Shape& shape) { return m.weights(shape, DType::Int16, -127, 128); };
+    const ops::Sliding same{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    return {m.builder.add(ops::Conv{same, 1}, {m.quantized({1, 7, 6, 5}), weights({18, 7, 3, 3})}),
+            m.builder.add(ops::Conv{same, 9}, {m.quantized({1, 9, 6, 5}), weights({9, 1, 3, 3})}),
+            m.builder.add(ops::MatMul{}, {m.quantized({5, 24}), weights({24, 10})})};
+  });
+  add("depthwise", [](Maker& m) -> Terms {
+    const Term x = m.conv(relu(m.input({2, 20, 9, 13})), {20, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 20});
+    return {m.conv(clip(x, 0, 6), {20, 1, 5, 5}, {.strides = {2, 2}, .pads = {1, 2, 2, 2}, .groups = 20})};
+  });
+  add("depthwise_multiplier_dilated", [](Maker& m) -> Terms {
+    return {m.conv(relu(m.input({1, 7, 8, 11})), {14, 1, 3, 2},
+                   {.dilations = {2, 3}, .pads = {2, 3, 0, 1}, .groups = 7})};
+  });
+  add("deconv", [](Maker& m) -> Terms {
+    const Term x = conv_transpose(relu(m.input({2, 8, 4, 5})), m.weights({8, 7, 4, 3}), m.weights({7}),
+                                  {.strides = {2, 2}, .pads = {1, 1, 1, 0}});
+    return {max_pool(x * m.weights({1, 7, 1, 1}), {1, 1})};
+  });
+  add("deconv_grouped_dilated_extended", [](Maker& m) -> Terms {
+    const Window window{.strides = {3, 2}, .dilations = {2, 1}, .pads = {2, -1, -2, 0}, .groups = 2};
+    return {conv_transpose(m.input({1, 4, 3, 4}), m.weights({4, 3, 2, 1}), {}, window),
+            conv_transpose(m.input({1, 4, 3, 4}), m.input({4, 3, 2, 1}), {}, window)};
+  });
+  add("dense",
+      [](Maker& m) -> Terms { return {matmul(m.input({1, 200}), m.weights({200, 37}), m.weights({37}))}; });
+  add("matmul_batched", [](Maker& m) -> Terms {
+    return {gelu(matmul(m.input({2, 9, 32}), m.weights({32, 48}))),
+            matmul(m.input({2, 1, 5, 7}), m.input({1, 3, 7, 11}))};
+  });
+  add("attention", [](Maker& m) -> Terms {
+    const auto heads = [&](const Integers& order) {
+      return transpose(reshape(m.input({1, 13, 24}), {1, 13, 3, 8}), order);
+    };
+    const Term scores = softmax(matmul(heads({0, 2, 1, 3}), heads({0, 2, 3, 1})) * 0.35);
+    return {reshape(transpose(matmul(scores, heads({0, 2, 1, 3})), {0, 2, 1, 3}), {1, 13, 24})};
+  });
+  add("pools", [](Maker& m) -> Terms {
+    const Term x = m.input({2, 10, 8, 11}) - 2;
+    const Window window{.strides = {2, 3}, .pads = {1, 0, 1, 2}, .ceil = true};
+    return {max_pool(x, {3, 3}, window), average_pool(x, {3, 4}, window),
+            pool(PoolKind::AverageWithPadding, x, {2, 9}, window)};
+  });
+  add("concat_in_place", [](Maker& m) -> Terms {
+    const Term x = m.conv(m.input({1, 4, 5, 6}), {8, 4, 1, 1});
+    const Term inner = concat({m.conv(x, {3, 8, 1, 1}), x}, 1);
+    return {m.conv(concat({m.input({1, 2, 5, 6}), inner, max_pool(x, {3, 3}, kSame), x}, 1), {5, 29, 1, 1})};
+  });
+  add("squeeze_excite_upsample", [](Maker& m) -> Terms {
+    const Term x = m.conv(m.input({2, 3, 5, 7}), {18, 3, 1, 1});
+    const Term gated = x * sigmoid(m.conv(global_average_pool(x), {18, 18, 1, 1}));
+    return {m.conv(resize(gated, {{2, 8}, {3, 13}}), {4, 18, 1, 1}), depth_to_space(x, 3)};
+  });
+}
+
+void add_others(std::vector<OperatorCase>& cases) {
+  const auto add = [&](const char* name, Terms (*outputs)(Maker&)) {
+    cases.push_back(make_case(name, false, outputs));
+  };
+  add("reductions", [](Maker& m) -> Terms {
+    const Term x = m.input({3, 7, 5, 19});
+    return {sum(x, {3}),
+            mean(x, {0, 2}),
+            reduce(ReduceKind::Max, x, {1, 3}),
+            reduce(ReduceKind::Product, x, {0}),
+            reduce(ReduceKind::Min, m.input({5, 9}, DType::Int64, -99, 99), {0, 1}),
+            reduce(ReduceKind::Max, less(x, -0.9), {2})};
+  });
+  add("long_sum_of_equal_terms", [](Maker& m) -> Terms {
+    return {mean(m.given(Tensor::filled({DType::Float32, {1000003}}, 0.1)), {0})};
+  });
+  add("arg_reduce", [](Maker& m) -> Terms {
+    const Term ties = m.input({6, 21}, DType::Int32, 0, 3);
+    return {m.builder.add(ops::ArgReduce{1, true, false}, {ties}),
+            m.builder.add(ops::ArgReduce{0, false, true}, {ties}),
+            m.builder.add(ops::ArgReduce{0, true, false}, {m.specials()})};
+  });
+  add("softmax", [](Maker& m) -> Terms {
+    const Term x = m.input({2, 11, 197}, DType::Float32, -90, 90);
+    return {softmax(x), log_softmax(x, 1), softmax(m.values(DType::Float32, {1, -kInfinity, 2})),
+            softmax(m.specials())};
+  });
+  add("normalizations", [](Maker& m) -> Terms {
+    const Term x = m.input({2, 6, 5, 33}, DType::Float32, 9, 11);
+    return {layer_norm(x, m.weights({33}), m.weights({33})), normalize(x, {1}, 1e-5),
+            normalize(x, {2, 3}, 1e-6, false)};
+  });
+  add("special_values", [](Maker& m) -> Terms {
+    const Term x = m.specials();
+    const Term y = reverse(x, 0);
+    return {relu(x),
+            clip(x, 0, 6),
+            sigmoid(x),
+            tanh(x),
+            exp(minimum(x, 9)),
+            unary(UnaryKind::Erf, x),
+            maximum(x, y),
+            x * 0.0 + (y - y),
+            unary(UnaryKind::IsNan, x) | less(y, -kInfinity),
+            unary(UnaryKind::IsInf, x),
+            less_equal(x, y),
+            ~less(x, 1),
+            max_pool(reshape(x, {1, 1, 17}), {2})};
+  });
+  add("maths", [](Maker& m) -> Terms {
+    const Term x = m.input({37}, DType::Float32, 0.05, 0.95);
+    Terms terms = {power(x, x), power(x, 3), binary(BinaryKind::Mod, x * -7, 0.75),
+                   unary(UnaryKind::Acosh, x + 1)};
+    for (const UnaryKind kind :
+         {UnaryKind::Sqrt, UnaryKind::Log, UnaryKind::Softplus, UnaryKind::Sin, UnaryKind::Cos,
+          UnaryKind::Tan, UnaryKind::Asin, UnaryKind::Acos, UnaryKind::Atan, UnaryKind::Sinh, UnaryKind::Cosh,
+          UnaryKind::Asinh, UnaryKind::Atanh}) {
+      terms.push_back(unary(kind, x));
+    }
+    Term total = x;
+    for (const Term& term : terms) total = total + term;
+    const Term y = m.specials();
+    return {total, unary(UnaryKind::Round, y) + floor(y) * 3 + unary(UnaryKind::Ceil, y) * 5 +
+                       unary(UnaryKind::Sign, y)};
+  });
+  add("integer_division", [](Maker& m) -> Terms {
+    return {division(m, DType::Int8, -128)[0], division(m, DType::Int32, INT32_MIN)[0],
+            division(m, DType::Int64, -0x1p63)[0]};
+  });
+  add("bits", [](Maker& m) -> Terms {
+    const Term a = m.input({19}, DType::UInt8, 0, 256);
+    const Term b = m.input({19}, DType::UInt8, 0, 10);
+    return {(binary(BinaryKind::ShiftLeft, a, b) | binary(BinaryKind::ShiftRight, ~a, b)) + a / b,
+            binary(BinaryKind::Xor, less(a, 99), equal(b, 3))};
+  });
+  add("casts", [](Maker& m) -> Terms {
+    const Term x =
+        m.values(DType::Float32, {0.9, -0.9, 200.5, -200.5, 3e9, -3e9, 1e19, kNan, kInfinity, 2049});
+    const Term wide = m.values(DType::Int64, {-1, 300, 5e9, -5e9, 0});
+    return {cast(x, DType::UInt8),
+            cast(x, DType::Int32),
+            cast(x, DType::Int64),
+            cast(x, DType::Bool),
+            cast(cast(x, DType::Float16), DType::Float64),
+            cast(wide, DType::Int32),
+            cast(wide, DType::Int8),
+            m.input({9}, DType::Float16) * 3};
+  });
+  add("broadcasting", [](Maker& m) -> Terms {
+    return {select(less(m.input({3, 1, 5}), m.input({4, 1})), m.input({}),
+                   m.input({2, 1, 1, 1}) / m.weights({5})),
+            broadcast(m.input({3, 1}), {2, 3, 9})};
+  });
+  add("pads", [](Maker& m) -> Terms {
+    const Term x = m.input({3, 1, 9});
+    const auto padded = [&](ops::PadMode mode) { return pad(x, {1, 2, 11}, {5, 0, 3}, mode, 2.5); };
+    return {padded(ops::PadMode::Constant), padded(ops::PadMode::Edge), padded(ops::PadMode::Reflect),
+            padded(ops::PadMode::Wrap)};
+  });
+  add("slices_and_transposes", [](Maker& m) -> Terms {
+    const Term x = m.input({4, 6, 10});
+    return {slice(slice(x, 2, 1, 9, 3), 0, -1, -kEnd, -2), reshape(transpose(x, {2, 0, 1}), {5, 48}) + 1,
+            reshape(x, {24, 10}), x};
+  });
+  add("gathers", [](Maker& m) -> Terms {
+    const Term x = m.input({5, 7, 9});
+    return {gather(x, m.input({2, 3}, DType::Int64, -7, 7), 1),
+            gather_elements(x, m.input({5, 2, 9}, DType::Int32, -7, 7), 1),
+            m.builder.add(ops::GatherND{1}, {x, m.input({5, 4, 1}, DType::Int64, -7, 7)})};
+  });
+  add("resizes", [](Maker& m) -> Terms {
+    const Term x = m.input({1, 2, 5, 6});
+    return {resize(x, {{2, 7}, {3, 4}}, {Interpolation::Nearest}),
+            resize(x, {{2, 9}, {3, 11}}, {Interpolation::Cubic})};
+  });
+  add("more_inputs_than_arguments", [](Maker& m) -> Terms {
+    Terms parts;
+    for (int part = 0; part < 60; ++part) parts.push_back(m.input({2, 3}));
+    Term total = parts[0];
+    for (const Term& part : parts) total = total + part;
+    return {concat(parts, 1), total};
+  });
+}
+
+}  // namespace
+
+const std::vector<OperatorCase>& operator_cases() {
+  static const std::vector<OperatorCase> cases = [] {
+    std::vector<OperatorCase> all;
+    add_convolutions(all);
+    add_others(all);
+    return all;
+  }();
+  return cases;
+}
+
+Tensor seeded(const TensorType& type, double low, double high, unsigned seed) {
+  std::mt19937 generator(seed);
+  std::uniform_real_distribution<double> uniform(low, high);
+  std::vector<double> values(element_count(type.shape));
+  for (double& value : values)
+    value = is_float(type.dtype) ? uniform(generator) : std::floor(uniform(generator));
+  return Tensor::from(type.shape, values).cast(type.dtype);
+}
+
+}  // namespace tilewright::testing
