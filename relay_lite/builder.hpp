@@ -159,6 +159,7 @@ Term sqrt(Term x);
 Term exp(Term x);
 Term log(Term x);
 Term tanh(Term x);
+Term atan2(Term y, Term x);
 Term sigmoid(Term x);
 Term relu(Term x);
 Term leaky_relu(Term x, const Operand& slope);

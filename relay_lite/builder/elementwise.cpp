@@ -82,6 +82,11 @@ Term select(Term condition, const Operand& if_true, const Operand& if_false) {
 
 Term cast(Term x, DType dtype) { return x.dtype() == dtype ? x : x.builder().add(ops::Cast{dtype}, {x}); }
 
+Term atan2(Term y, Term x) {
+  const Term angle = select(equal(y, 0), 0, unary(UnaryKind::Atan, y / x));
+  return select(less(x, 0), select(less(y, 0), angle - std::numbers::pi, angle + std::numbers::pi), angle);
+}
+
 Term relu(Term x) { return maximum(x, 0); }
 
 Term leaky_relu(Term x, const Operand& slope) { return select(less(x, 0), x * slope, x); }

@@ -21,6 +21,22 @@ bool same_value(Term a, Term b) {
                               std::ranges::equal(a.constant()->bytes(), b.constant()->bytes()));
 }
 
+/// x / scale. Scaled integer sums take a single factor, which every target and ONNX Runtime then round alike.
+Term in_steps(Term x, Term scale) {
+  GraphBuilder& builder = x.builder();
+  const Graph& graph = builder.graph();
+  const auto producer = [&](ValueId id) {
+    return graph.value(id).producer < 0 ? nullptr : &graph.nodes()[graph.value(id).producer];
+  };
+  const Node* product = producer(x.id());
+  if (!product || op_name(product->op) != "Mul") return x / scale;
+  const Term sums(builder, product->inputs[0]), factor(builder, product->inputs[1]);
+  const Node* widening = producer(sums.id());
+  const bool from_integers = widening && std::holds_alternative<ops::Cast>(widening->op) &&
+                             graph.type(widening->inputs[0]).dtype == DType::Int32;
+  return from_integers ? sums * (factor / scale) : x / scale;
+}
+
 }  // namespace
 
 Term dequantize(Term stored, const Quantization& quantization) {
@@ -45,7 +61,7 @@ Term quantize(Term x, const Quantization& quantization) {
       source && same_value(source->quantization.scale, scale) &&
       same_value(source->quantization.zero_point, zero_point))
     return source->stored;
-  const Term steps = unary(ops::UnaryKind::Round, cast(x, scale.dtype()) / scale);
+  const Term steps = unary(ops::UnaryKind::Round, in_steps(cast(x, scale.dtype()), scale));
   // The cast saturates.
   return cast(cast(steps, DType::Float32) + cast(zero_point, DType::Float32), zero_point.dtype());
 }

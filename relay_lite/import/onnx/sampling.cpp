@@ -1,87 +1,11 @@
-// Operators that interpolate at positions that the data gives. Each is a weighted sum of gathers.
+// Operators that interpolate at positions that the data gives.
 #include <limits>
 
+#include "relay_lite/import/interpolation.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
 namespace {
-
-/// One neighbour of each sampled position: an int32 index that is always in range, and its weight.
-struct Tap {
-  Term index, weight;
-};
-
-using Taps = std::vector<Tap>;
-
-enum class Border { Zeros, Clamp, Reflect };
-
-Term clamped_index(Term position, int64_t extent) {
-  // Clamping after the cast also catches NaN.
-  return clip(cast(position, DType::Int32), 0, static_cast<double>(extent - 1));
-}
-
-Tap tap_at(Term position, Term weight, int64_t extent, Border border) {
-  if (border == Border::Zeros)
-    weight = select(less_equal(0, position) & less(position, static_cast<double>(extent)), weight, 0);
-  return {clamped_index(position, extent), weight};
-}
-
-/// The taps of two axes together, with indices into the flattened pair.
-Taps combined(const Taps& outer, const Taps& inner, int64_t inner_extent) {
-  Taps taps;
-  for (const Tap& first : outer) {
-    for (const Tap& second : inner)
-      taps.push_back(
-          {first.index * static_cast<double>(inner_extent) + second.index, first.weight * second.weight});
-  }
-  return taps;
-}
-
-Term reflected(Term position, int64_t extent, bool align_corners) {
-  const double low = align_corners ? 0 : -0.5;
-  const auto span = static_cast<double>(align_corners ? extent - 1 : extent);
-  if (span == 0) return position * 0;
-  return span + low - abs(binary(ops::BinaryKind::Mod, position - low, 2 * span) - span);
-}
-
-Taps axis_taps(Term position, int64_t extent, Interpolation interpolation, Border border,
-               bool align_corners) {
-  const auto tap = [&](Term at, Term weight) {
-    return tap_at(border == Border::Reflect ? reflected(at, extent, align_corners) : at, weight, extent,
-                  border);
-  };
-  if (interpolation == Interpolation::Nearest) {
-    if (border == Border::Reflect) position = reflected(position, extent, align_corners);
-    return {tap_at(unary(ops::UnaryKind::Round, position), position.builder().scalar(1, position.dtype()),
-                   extent, border)};
-  }
-  const Term left = floor(position);
-  const Term t = position - left;
-  if (interpolation == Interpolation::Linear) return {tap(left, 1 - t), tap(left + 1, t)};
-  // Keys' cubic with a = -0.75.
-  const auto near = [](Term distance) { return (distance * 1.25 - 2.25) * distance * distance + 1; };
-  const auto far = [](Term distance) { return (((distance - 5) * distance + 8) * distance - 4) * -0.75; };
-  return {tap(left - 1, far(t + 1)), tap(left, near(t)), tap(left + 1, near(1 - t)),
-          tap(left + 2, far(2 - t))};
-}
-
-/// Samples x [N, C, spatial...] at one [N, 1, P] tensor of positions per spatial axis, giving [N, C, P].
-Term sample(Term x, const Terms& positions, Interpolation interpolation, Border border, bool align_corners) {
-  if (positions.empty() || positions.size() > 3 || std::ssize(positions) != x.rank() - 2)
-    throw InputError("{} coordinates do not suit {}", positions.size(), to_string(x.type()));
-  Taps taps;
-  for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    const Taps own = axis_taps(positions[axis - 2], x.extent(axis), interpolation, border, align_corners);
-    taps = taps.empty() ? own : combined(taps, own, x.extent(axis));
-  }
-  const Term planes = cast(reshape(x, {x.extent(0), x.extent(1), -1}), positions[0].dtype());
-  Term total;
-  for (const Tap& tap : taps) {
-    const Term part = gather_elements(planes, broadcast(tap.index, {x.extent(1), 1}), 2) * tap.weight;
-    total = total ? total + part : part;
-  }
-  return cast(total, x.dtype());
-}
 
 /// float16 cannot tell positions apart.
 Term coordinates(Term x) { return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x; }

@@ -146,9 +146,8 @@ int64_t Call::input_tensor(size_t input) const {
 }
 
 Term Call::operator[](size_t input) const {
-  const Term term = stored(input);
-  const std::optional<Quantization> quantization = graph_.quantization(input_tensor(input), term.rank());
-  return quantization ? dequantize(term, *quantization) : term;
+  const std::optional<Quantization> parameters = quantization(input);
+  return parameters ? dequantize(stored(input), *parameters) : stored(input);
 }
 
 Term Call::as_output(Term value, size_t output) const {

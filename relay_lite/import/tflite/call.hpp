@@ -58,9 +58,10 @@ class Call {
   Term optional(size_t input) const { return has(input) ? (*this)[input] : Term(); }
   Term stored(size_t input) const { return graph_.stored(input_tensor(input), part_); }
   Term imaginary(size_t input) const { return graph_.stored(input_tensor(input), 1); }
-  bool is_quantized(size_t input) const {
-    return graph_.quantization(input_tensor(input), stored(input).rank()).has_value();
+  std::optional<Quantization> quantization(size_t input) const {
+    return graph_.quantization(input_tensor(input), stored(input).rank());
   }
+  std::optional<Quantization> output_quantization() const { return graph_.quantization(outputs_.at(0), 1); }
   /// The elements of an input that decides a shape.
   Integers fixed_integers(size_t input) const { return fixed_value(stored(input)).to_integers(); }
   int64_t fixed_integer(size_t input) const {

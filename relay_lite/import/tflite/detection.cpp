@@ -1,11 +1,9 @@
 // Detection tails. Boxes are decoded by kernels; suppression and what follows it run on the reference.
-#include <flatbuffers/flexbuffers.h>
-
 #include <cmath>
 #include <limits>
 
-#include "ops/limits.hpp"
 #include "relay_lite/import/tflite/call.hpp"
+#include "relay_lite/import/tflite/custom_options.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
@@ -17,34 +15,8 @@ Term with_rows(Term x, int64_t rows) {
   return x.builder().add(first, {pad_axis(x, 0, 0, rows)});
 }
 
-class DetectionOptions {
- public:
-  explicit DetectionOptions(std::span<const uint8_t> bytes) : bytes_(bytes.begin(), bytes.end()) {
-    if (bytes_.size() < 3 || !flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size()) ||
-        !flexbuffers::GetRoot(bytes_).IsMap())
-      throw InputError("its options are missing or damaged");
-  }
-
-  double number(const char* key, std::optional<double> otherwise = {}) const {
-    const flexbuffers::Reference value = flexbuffers::GetRoot(bytes_).AsMap()[key];
-    if (value.IsNumeric() || value.IsBool()) return value.AsDouble();
-    if (!otherwise) throw InputError("the option \"{}\" is missing", key);
-    return *otherwise;
-  }
-
-  int64_t count(const char* key, std::optional<double> otherwise = {}) const {
-    const double value = number(key, otherwise);
-    if (!(value >= 1 && value <= kMaxTensorElements))
-      throw InputError("the option \"{}\" cannot be {}", key, value);
-    return static_cast<int64_t>(value);
-  }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
-
 /// From offsets against (y, x, height, width) anchors to [anchors, 4] corners.
-Term decode_boxes(Term encodings, Term anchors, const DetectionOptions& options) {
+Term decode_boxes(Term encodings, Term anchors, const CustomOptions& options) {
   const auto pair = [&](const char* first, const char* second) {
     return encodings.builder().constant(
         Tensor::from<double>({2}, {options.number(first), options.number(second)}).cast(DType::Float32));
@@ -58,7 +30,7 @@ Term decode_boxes(Term encodings, Term anchors, const DetectionOptions& options)
 
 Results convert_post_process(const Call& call) {
   GraphBuilder& builder = call.builder();
-  const DetectionOptions options(call.custom_options());
+  const CustomOptions options(call.custom_options());
   const int64_t classes = options.count("num_classes");
   const int64_t most = options.count("max_detections");
   const int64_t per_box = options.count("max_classes_per_detection", 1);

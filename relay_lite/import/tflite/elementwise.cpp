@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
-#include "relay_lite/import/tflite/call.hpp"
+#include "relay_lite/import/tflite/fixed_point.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
@@ -22,7 +21,9 @@ Results convert_binary(const Call& call) {
 
 template <BinaryKind Kind, typename Options>
 Results convert_fused(const Call& call) {
-  return activate(binary(Kind, call[0], call[1]), call.options<Options>().activation());
+  const int activation = call.options<Options>().activation();
+  const Term exact = fixed_point_binary(call, Kind, activation);
+  return exact ? exact : activate(binary(Kind, call[0], call[1]), activation);
 }
 
 Results convert_add_n(const Call& call) {
@@ -34,12 +35,6 @@ Results convert_add_n(const Call& call) {
 Results convert_floor_div(const Call& call) {
   if (is_float(call[0].dtype())) return floor(call[0] / call[1]);
   return (call[0] - binary(BinaryKind::Mod, call[0], call[1])) / call[1];
-}
-
-Results convert_atan2(const Call& call) {
-  const Term y = call[0], x = call[1];
-  const Term angle = select(equal(y, 0), 0, unary(UnaryKind::Atan, y / x));
-  return select(less(x, 0), select(less(y, 0), angle - std::numbers::pi, angle + std::numbers::pi), angle);
 }
 
 /// The first SELECT takes a vector of conditions over the first axis.
@@ -95,7 +90,7 @@ Operators elementwise_operators() {
       {"MUL", convert_fused<BinaryKind::Mul, schema::MulOptions>},
       {"DIV", convert_fused<BinaryKind::Div, schema::DivOptions>},
       {"ADD_N", convert_add_n},
-      {"ATAN2", convert_atan2},
+      {"ATAN2", [](C c) -> Results { return atan2(c[0], c[1]); }},
       {"CAST", [](C c) -> Results { return cast(c.stored(0), c.output_dtype()); }},
       {"COMPLEX_ABS", [](C c) -> Results { return sqrt(c[0] * c[0] + c.imaginary(0) * c.imaginary(0)); }},
       {"DENSIFY", [](C c) -> Results { return c.stored(0); }},

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "relay_lite/import/fourier.hpp"
-#include "relay_lite/import/tflite/call.hpp"
+#include "relay_lite/import/tflite/fixed_point.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
@@ -20,25 +20,32 @@ Window window_of(const Options& options) {
   return window;
 }
 
-Term bias_of(const Call& call, size_t input) {
-  return call.has(input) && call.stored(input).shape() != Shape{0} ? reshape(call[input], {-1}) : Term();
+Term linear(const Call& call, int activation, const LinearLayer& layer, const LinearInputs& inputs = {}) {
+  const LinearLayer with_flat_bias = [&](Term x, Term weights, Term bias) {
+    return layer(x, weights, bias && bias.shape() != Shape{0} ? reshape(bias, {-1}) : Term());
+  };
+  if (const Term exact = fixed_point_linear(call, inputs, activation, with_flat_bias)) return exact;
+  return activate(with_flat_bias(call[inputs.data], call[inputs.weights], call.optional(inputs.bias)),
+                  activation);
 }
 
-/// `weights` are channels-first already.
-Term convolve(const Call& call, Term weights, Window window, int activation) {
-  window.groups = std::max<int64_t>(call[0].extent(-1) / std::max<int64_t>(weights.extent(1), 1), 1);
-  return channels_last(
-      activate(conv(channels_first(call[0]), weights, bias_of(call, 2), window), activation));
+/// `order` makes the weights [outputs, inputs, window...].
+Term convolve(const Call& call, const Integers& order, Window window, int activation) {
+  return linear(call, activation, [&](Term x, Term weights, Term bias) {
+    weights = transpose(weights, order);
+    window.groups = std::max<int64_t>(x.extent(-1) / std::max<int64_t>(weights.extent(1), 1), 1);
+    return channels_last(conv(channels_first(x), weights, bias, window));
+  });
 }
 
 Results convert_conv(const Call& call) {
   const auto& options = call.options<schema::Conv2DOptions>();
-  return convolve(call, channels_first(call[1]), window_of(options), options.activation());
+  return convolve(call, {0, 3, 1, 2}, window_of(options), options.activation());
 }
 
 Results convert_depthwise(const Call& call) {
   const auto& options = call.options<schema::DepthwiseConv2DOptions>();
-  return convolve(call, transpose(call[1], {3, 0, 1, 2}), window_of(options), options.activation());
+  return convolve(call, {3, 0, 1, 2}, window_of(options), options.activation());
 }
 
 Results convert_conv3d(const Call& call) {
@@ -46,15 +53,15 @@ Results convert_conv3d(const Call& call) {
   Window window = window_of(options);
   window.strides.insert(window.strides.begin(), options.stride_d());
   window.dilations.insert(window.dilations.begin(), options.dilation_d());
-  return convolve(call, transpose(call[1], {4, 3, 0, 1, 2}), window, options.activation());
+  return convolve(call, {4, 3, 0, 1, 2}, window, options.activation());
 }
 
 /// The pads are those of the forward convolution from the output's shape.
-Results convert_transpose_conv(const Call& call) {
+Term convolve_transposed(const Call& call, Term x, Term weights, Term bias) {
   const auto& options = call.options<schema::TransposeConvOptions>();
   const Integers shape = call.fixed_integers(0);
-  const Term x = channels_first(call[2]);
-  const Term weights = transpose(call[1], {3, 0, 1, 2});
+  x = channels_first(x);
+  weights = transpose(weights, {3, 0, 1, 2});
   if (shape.size() != 4 || !is_static(shape))
     throw InputError("the output cannot have the shape {}", to_string(shape));
   const Term output = call.builder().parameter({x.dtype(), {shape[0], shape[3], shape[1], shape[2]}});
@@ -68,15 +75,21 @@ Results convert_transpose_conv(const Call& call) {
   for (int axis = 0; axis < 2; ++axis)
     window.pads.push_back((x.extent(axis + 2) - 1) * forward.strides[axis] + extents[axis] -
                           forward.pads_begin[axis] - shape[axis + 1]);
-  return channels_last(activate(conv_transpose(x, weights, bias_of(call, 3), window), options.activation()));
+  return channels_last(conv_transpose(x, weights, bias, window));
+}
+
+Results convert_transpose_conv(const Call& call) {
+  return linear(call, call.options<schema::TransposeConvOptions>().activation(),
+                std::bind_front(convolve_transposed, call), {2, 1, 3});
 }
 
 Results convert_fully_connected(const Call& call) {
   const auto& options = call.options<schema::FullyConnectedOptions>();
   if (options.weights_format() != 0) throw InputError("shuffled weights are unsupported");
-  const Term weights = transpose(call[1], {1, 0});
-  const Term x = options.keep_axes() ? call[0] : reshape(call[0], {-1, weights.extent(0)});
-  return activate(matmul(x, weights, bias_of(call, 2)), options.activation());
+  return linear(call, options.activation(), [&](Term x, Term weights, Term bias) {
+    return matmul(options.keep_axes() ? x : reshape(x, {-1, weights.extent(1)}), transpose(weights, {1, 0}),
+                  bias);
+  });
 }
 
 Results convert_batch_matmul(const Call& call) {
@@ -93,6 +106,17 @@ Term pooled(const Call& call, ops::PoolKind kind, Term x) {
 
 Term activate_pool(const Call& call, Term x) {
   return activate(x, call.options<schema::Pool2DOptions>().activation());
+}
+
+/// Quantised values are averaged as they are stored, and halves go away from zero.
+Results convert_average_pool(const Call& call) {
+  const std::optional<Quantization> quantization = call.quantization(0);
+  if (!quantization) return activate_pool(call, pooled(call, ops::PoolKind::Average, call[0]));
+  const Term average = pooled(call, ops::PoolKind::Average, cast(call.stored(0), DType::Float32));
+  // A little more than a half, so that a half which float32 has rounded down still counts. The cast
+  // truncates.
+  const Term rounded = cast(average + unary(ops::UnaryKind::Sign, average) * 0.50005, call.stored(0).dtype());
+  return activate_pool(call, dequantize(rounded, *quantization));
 }
 
 Results convert_max_pool(const Call& call) {
@@ -178,7 +202,7 @@ Results convert_lstm(const Call& call) {
   constexpr size_t kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kProjection = 16,
                    kStates = 18, kNorms = 20;
   const auto& options = call.options<schema::UnidirectionalSequenceLSTMOptions>();
-  if (call.is_quantized(0) || options.diagonal())
+  if (call.quantization(0) || options.diagonal())
     throw InputError("quantised inputs and diagonal recurrence are unsupported");
   const int64_t time_axis = options.time_major() ? 0 : 1;
   Terms shares(4), recurrences(4);
@@ -236,8 +260,7 @@ Operators layer_operators() {
   return {
       {"ARG_MAX", convert_arg_reduce<true>},
       {"ARG_MIN", convert_arg_reduce<false>},
-      {"AVERAGE_POOL_2D",
-       [](C c) -> Results { return activate_pool(c, pooled(c, ops::PoolKind::Average, c[0])); }},
+      {"AVERAGE_POOL_2D", convert_average_pool},
       {"BATCH_MATMUL", convert_batch_matmul},
       {"CONV_2D", convert_conv},
       {"CONV_3D", convert_conv3d},
