@@ -27,12 +27,6 @@ std::vector<std::string> enabled_extensions(std::string_view source) {
   return names;
 }
 
-bool provides(const DeviceProfile& device, std::string_view extension) {
-  // NVIDIA's compiler takes half arithmetic, though its devices do not list it.
-  return device.has_extension(extension) ||
-         (extension == "cl_khr_fp16" && device.platform_name == "NVIDIA CUDA");
-}
-
 class LimitChecker {
  public:
   LimitChecker(const Package& package, const DeviceProfile& device) : package_(package), device_(device) {}
@@ -66,7 +60,7 @@ class LimitChecker {
   void check_launch(const Launch& launch) const {
     const Program& program = package_.programs[launch.program];
     for (const std::string& extension : enabled_extensions(program.source)) {
-      if (!provides(device_, extension)) fail({extension});
+      if (!compiles_extension(device_, extension)) fail({extension});
     }
     const auto& widths = device_.subgroup_sizes;
     if (program.subgroup_size > 0 && std::count(widths.begin(), widths.end(), program.subgroup_size) == 0)
@@ -137,6 +131,12 @@ std::string describe_step(const Package& package, size_t step) {
 bool uses_opencl(const Package& package) {
   return std::any_of(package.buffers.begin(), package.buffers.end(),
                      [](const Buffer& buffer) { return buffer.memory == Memory::Device; });
+}
+
+bool compiles_extension(const DeviceProfile& device, std::string_view extension) {
+  // NVIDIA's compiler takes half arithmetic, though its devices do not list it.
+  return device.has_extension(extension) ||
+         (extension == "cl_khr_fp16" && device.platform_name == "NVIDIA CUDA");
 }
 
 void check_device_limits(const Package& package, const DeviceProfile& device) {

@@ -21,6 +21,8 @@ class LimitError : public DeviceError {
 
   /// `step` is an index into Package::steps, or nothing if the package as a whole is too large.
   LimitError(const Package& package, std::optional<size_t> step, Limit limit, std::string_view device);
+  LimitError(std::string_view message, std::optional<size_t> step, Limit limit)
+      : DeviceError("{}", message), step(step), limit(std::move(limit)) {}
 
   std::optional<size_t> step;
   Limit limit;
@@ -33,6 +35,9 @@ std::string describe_step(const Package& package, size_t step);
 std::string describe_layers(const std::vector<Layer>& layers);
 
 bool uses_opencl(const Package& package);
+
+/// Whether kernels for this device may use the extension.
+bool compiles_extension(const DeviceProfile& device, std::string_view extension);
 
 /// Throws a LimitError for the first limit or extension that the device lacks.
 void check_device_limits(const Package& package, const DeviceProfile& device);

@@ -1,0 +1,135 @@
+#include "rpc/service.hpp"
+
+#include <fstream>
+
+#include "core/parallel.hpp"
+#include "runtime/package_file.hpp"
+#include "runtime/requirements.hpp"
+
+namespace tilewright {
+namespace {
+
+/// Arm's kernels give a part number where x86's give a name.
+std::string processor_name() {
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    const size_t value = line.find(": ");
+    if (value == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(value + 2);
+    if (line.starts_with("CPU part")) return "Arm part " + line.substr(value + 2);
+  }
+  return host_platform();
+}
+
+class InProcess : public Channel {
+ public:
+  explicit InProcess(Reporter reporter) : reporter_(std::move(reporter)) {}
+
+  Archive call(const Archive& request, double /*timeout_seconds*/) override {
+    if (!service_) service_.emplace(reporter_);
+    return service_->handle(parse_message(request)).pack();
+  }
+  void reset() override { service_.reset(); }
+
+ private:
+  Reporter reporter_;
+  std::optional<Service> service_;
+};
+
+}  // namespace
+
+std::unique_ptr<Channel> open_in_process(const Reporter& reporter) {
+  return std::make_unique<InProcess>(reporter);
+}
+
+Message Service::handle(const Message& request) {
+  const Json& head = request.head;
+  const std::string action = head.at("do");
+  if (action == "describe")
+    return {
+        MachineInfo{list_devices(), processor_name(), host_platform(), host_features(), available_cores()}};
+  if (action == "run") return run(request);
+  if (action == "run_step") return run_step(request);
+  if (action == "measure") return measure(request);
+  if (action == "bench") return {run_bench(session(), request.get(head.at("inputs")), head.at("plan"))};
+  if (action != "load") throw InputError("unknown request \"{}\"", action);
+  load(request);
+  return {};
+}
+
+Session& Service::session() {
+  if (!session_) throw ConnectionError("the worker has been restarted, and no longer holds the package");
+  return *session_;
+}
+
+void Service::load(const Message& request) {
+  session_.reset();
+  const Json& head = request.head;
+  Package package = package_from_archive({head.at("package"), request.tensors});
+  SessionOptions options{.threads = head.at("threads"),
+                         .device = head.at("device"),
+                         .max_kernel_ms = head.at("max_kernel_ms"),
+                         .max_launches_in_flight = head.at("max_launches_in_flight"),
+                         .guarded = head.at("guarded"),
+                         .reporter = reporter_};
+  if (head.contains("simulate")) options.simulate = head["simulate"].get<DeviceProfile>();
+  if (!head.at("cache").get<bool>()) options.cache_folder = "";
+
+  const std::string device = options.device + '\n' + (package.device ? package.device->device_name : "");
+  if (device == context_device_) options.opencl_context = context_.get();
+  session_.emplace(std::move(package), options);
+  guarded_ = options.guarded;
+  if (auto* const context = static_cast<cl_context>(session_->opencl_context())) {
+    opencl::check(opencl::driver().clRetainContext(context), "clRetainContext");
+    context_.reset(context);
+    context_device_ = device;
+  }
+}
+
+Message Service::run(const Message& request) {
+  if (guarded_) session().poison();
+  Message reply;
+  reply.head["outputs"] = reply.put(session().run(request.get(request.head.at("inputs"))));
+  return reply;
+}
+
+Message Service::run_step(const Message& request) {
+  const size_t index = request.head.at("step");
+  const Package& package = session().package();
+  if (index >= package.steps.size()) throw InputError("the package has no step {}", index);
+  const Step& step = package.steps[index];
+  const std::vector<Tensor> inputs = request.get_list(request.head.at("inputs"));
+  auto next = inputs.begin();
+  for (const View& view : step.inputs) {
+    if (package.buffers[view.buffer].constant) continue;
+    if (next == inputs.end()) throw InputError("step {} takes more than {} inputs", index, inputs.size());
+    session().write(view, *next++);
+  }
+  session().run_step(index);
+  std::vector<Tensor> outputs;
+  outputs.reserve(step.outputs.size());
+  for (const View& view : step.outputs) outputs.push_back(session().read(view));
+  Message reply;
+  reply.head = {{"outputs", reply.put_list(outputs)}, {"overran", !session().overrun_buffers(index).empty()}};
+  return reply;
+}
+
+Message Service::measure(const Message& request) {
+  const Json& head = request.head;
+  const Measurement measurement = run_trial(session(), {.inputs = request.get(head.at("inputs")),
+                                                        .expected = request.get(head.at("expected")),
+                                                        .tolerances = head.at("tolerances"),
+                                                        .cutoff_ms = head.at("cutoff_ms"),
+                                                        .effort_ms = head.at("effort_ms"),
+                                                        .return_outputs = head.at("return_outputs"),
+                                                        .profile = head.at("profile")});
+  Message reply;
+  reply.head = {{"wrong", measurement.outcome != Outcome::Ok},
+                {"milliseconds", measurement.milliseconds},
+                {"step_milliseconds", measurement.step_milliseconds},
+                {"detail", measurement.detail},
+                {"outputs", reply.put(measurement.outputs)}};
+  return reply;
+}
+
+}  // namespace tilewright

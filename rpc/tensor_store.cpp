@@ -1,0 +1,82 @@
+#include "rpc/tensor_store.hpp"
+
+#include "core/files.hpp"
+#include "core/hash.hpp"
+
+namespace tilewright {
+namespace {
+
+/// Smaller tensors cost less to send than the round trip that asks for them.
+constexpr size_t kSmallestHashed = size_t{32} << 10;
+constexpr std::string_view kMissingReply = R"({"missing":)";
+
+std::string hash_tensor(const Tensor& tensor) {
+  Hasher hasher;
+  hasher.add(bytes_of(to_string(tensor.type())));
+  hasher.add(tensor.bytes());
+  return hasher.digest();
+}
+
+}  // namespace
+
+// A tensor that is left out has its hash in the head, and an empty one in its place.
+Archive send_by_hash(const Archive& request, const std::function<Archive(const Archive&)>& send) {
+  Message message = parse_message(request);
+  std::vector<std::string> hashes(message.tensors.size());
+  for (size_t index = 0; index < hashes.size(); ++index) {
+    if (message.tensors[index].bytes().size() < kSmallestHashed) continue;
+    hashes[index] = hash_tensor(message.tensors[index]);
+    message.tensors[index] = Tensor();
+  }
+  message.head["hashes"] = hashes;
+  Archive reply = send(message.pack());
+  if (!reply.text.starts_with(kMissingReply)) return reply;
+
+  const Json missing = parse_message(reply).head["missing"];
+  for (const size_t index : missing) message.tensors.at(index) = request.tensors.at(index);
+  reply = send(message.pack());
+  if (!reply.text.starts_with(kMissingReply)) return reply;
+  // Others were evicted meanwhile.
+  message.tensors = request.tensors;
+  return send(message.pack());
+}
+
+std::optional<Archive> TensorStore::complete(Message& request) {
+  if (!request.head.contains("hashes")) return std::nullopt;
+  const std::vector<std::string> hashes = request.head["hashes"];
+  request.head.erase("hashes");
+  if (hashes.size() != request.tensors.size())
+    throw InputError("a message's hashes do not match its tensors");
+
+  const std::scoped_lock lock(mutex_);
+  std::vector<size_t> missing, sent;
+  for (size_t index = 0; index < hashes.size(); ++index) {
+    if (hashes[index].empty()) continue;
+    if (request.tensors[index].size() > 0) {
+      sent.push_back(index);
+    } else if (const auto found = by_hash_.find(hashes[index]); found != by_hash_.end()) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      request.tensors[index] = found->second->second;
+    } else {
+      missing.push_back(index);
+    }
+  }
+  for (const size_t index : sent) {
+    // A copy of its own, or one kept tensor would keep its whole message in memory.
+    request.tensors[index] = request.tensors[index].clone();
+    keep(hash_tensor(request.tensors[index]), request.tensors[index]);
+  }
+  if (missing.empty()) return std::nullopt;
+  return Archive{to_text({{"missing", missing}})};
+}
+
+void TensorStore::keep(const std::string& hash, const Tensor& tensor) {
+  if (by_hash_.contains(hash)) return;
+  by_hash_[hash] = entries_.emplace(entries_.begin(), hash, tensor);
+  for (free_bytes_ -= tensor.type().bytes(); free_bytes_ < 0; entries_.pop_back()) {
+    free_bytes_ += entries_.back().second.type().bytes();
+    by_hash_.erase(entries_.back().first);
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,36 @@
+// Sends each large tensor once. A request first names them by hash, and the receiver asks for those it lacks,
+// so the sender keeps no record that a restart or an eviction could make wrong.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+#include <optional>
+
+#include "rpc/message.hpp"
+
+namespace tilewright {
+
+Archive send_by_hash(const Archive& request, const std::function<Archive(const Archive&)>& send);
+
+/// The receiving side. Keeps the most recently used tensors that fit. Safe from any thread.
+class TensorStore {
+ public:
+  explicit TensorStore(int64_t capacity_bytes) : free_bytes_(capacity_bytes) {}
+
+  /// Puts back the tensors that `request` names by hash. If it cannot, returns the reply that asks for them.
+  std::optional<Archive> complete(Message& request);
+
+ private:
+  using Entries = std::list<std::pair<std::string, Tensor>>;
+
+  void keep(const std::string& hash, const Tensor& tensor);
+
+  std::mutex mutex_;
+  int64_t free_bytes_;
+  /// The most recently used first.
+  Entries entries_;
+  std::map<std::string, Entries::iterator> by_hash_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,94 @@
+#include "rpc/trial.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/timing.hpp"
+#include "runtime/requirements.hpp"
+
+namespace tilewright {
+namespace {
+
+constexpr double kMinSamples = 3, kMaxSamples = 2000;
+constexpr int kProfileRuns = 3;
+
+/// Empty if nothing is wrong.
+std::string find_fault(Session& session, const Trial& trial, const TensorMap& outputs) {
+  for (const auto& [name, expected] : trial.expected) {
+    if (!outputs.contains(name)) throw InputError("the package has no output \"{}\" to compare", name);
+    const auto tolerance = trial.tolerances.find(name);
+    const Comparison comparison = compare(
+        outputs.at(name), expected, tolerance == trial.tolerances.end() ? Tolerance{} : tolerance->second);
+    if (!comparison.passed()) return fmt::format("output \"{}\": {}", name, comparison.problem);
+  }
+  for (size_t step = 0; step < session.package().steps.size(); ++step) {
+    if (!session.overrun_buffers(step).empty())
+      return describe_step(session.package(), step) + " wrote outside its buffers";
+  }
+  return {};
+}
+
+template <typename Function>
+double time_call(Function function) {
+  const Stopwatch stopwatch;
+  function();
+  return stopwatch.milliseconds();
+}
+
+std::vector<double> take_samples(Session& session, int count) {
+  if (session.package().steps.size() == 1) return session.time_step(0, count);
+  std::vector<double> samples(count);
+  for (double& sample : samples) sample = time_call([&] { session.execute(); });
+  return samples;
+}
+
+double time_package(Session& session, const Trial& trial) {
+  // The lesser of two, so that one stray delay does not abandon a good kernel.
+  const double first = quantile(take_samples(session, 2), 0);
+  if (first > trial.cutoff_ms) return first;
+  // Even an empty kernel takes some microseconds to launch and to time.
+  const double count = trial.effort_ms / std::max(first, 0.01);
+  return median(take_samples(session, static_cast<int>(std::clamp(count, kMinSamples, kMaxSamples))));
+}
+
+}  // namespace
+
+Measurement run_trial(Session& session, const Trial& trial) {
+  session.poison();
+  TensorMap outputs = session.run(trial.inputs);
+  Measurement measurement{.detail = find_fault(session, trial, outputs)};
+  if (measurement.detail.empty()) {
+    measurement.milliseconds = time_package(session, trial);
+    if (trial.profile) measurement.step_milliseconds = session.profile(kProfileRuns);
+    outputs = session.outputs();
+    measurement.detail = find_fault(session, trial, outputs);
+  }
+  if (!measurement.detail.empty()) {
+    measurement.outcome = Outcome::Wrong;
+    measurement.milliseconds = 0;
+  }
+  if (trial.return_outputs) measurement.outputs = std::move(outputs);
+  return measurement;
+}
+
+BenchResult run_bench(Session& session, const TensorMap& inputs, const BenchPlan& plan) {
+  constexpr int kMinRuns = 5, kMaxRuns = 100'000, kMaxExtraRuns = 200;
+  for (int run = 0; run < plan.warmup_runs; ++run) session.run(inputs);
+  BenchResult result{.threads = session.threads()};
+  const Stopwatch total;
+  const auto wants_more = [&](int64_t done) {
+    if (plan.runs > 0) return done < plan.runs;
+    return done < kMinRuns || (done < kMaxRuns && total.milliseconds() < plan.seconds * 1000);
+  };
+  while (wants_more(std::ssize(result.milliseconds)))
+    result.milliseconds.push_back(time_call([&] { session.run(inputs); }));
+
+  const int extra_runs = std::clamp(static_cast<int>(result.milliseconds.size() / 4), 1, kMaxExtraRuns);
+  std::vector<double> resident(extra_runs);
+  for (double& sample : resident) sample = time_call([&] { session.execute(); });
+  result.resident_milliseconds = median(resident);
+  if (plan.profile) result.step_milliseconds = session.profile(std::max(extra_runs, 3));
+  return result;
+}
+
+}  // namespace tilewright

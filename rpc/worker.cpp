@@ -1,0 +1,203 @@
+#include "rpc/worker.hpp"
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "core/files.hpp"
+#include "core/timing.hpp"
+#include "rpc/service.hpp"
+#include "rpc/tensor_store.hpp"
+
+namespace tilewright {
+namespace {
+
+/// The worker's end of the socket is its standard input.
+constexpr int kParent = STDIN_FILENO;
+constexpr int64_t kWorkerStoreBytes = int64_t{256} << 20;
+constexpr uint64_t kLargestMessage = uint64_t{1} << 36;
+
+/// Messages over a socket, each after its length, within one time limit. Throws CrashError if the other side
+/// has gone, and TimeoutError.
+class Pipe {
+ public:
+  Pipe(int socket, double timeout_seconds) : socket_(socket), timeout_seconds_(timeout_seconds) {}
+
+  void send(const Archive& message) {
+    const std::string bytes = pack_archive(message, kMessageFormat);
+    const uint64_t size = bytes.size();
+    send_bytes(std::as_bytes(std::span(&size, 1)));
+    send_bytes(bytes_of(bytes));
+  }
+
+  Archive receive() {
+    uint64_t size = 0;
+    receive_bytes(std::as_writable_bytes(std::span(&size, 1)));
+    if (size > kLargestMessage) throw CrashError("the worker's reply is damaged");
+    std::string bytes(size, '\0');
+    receive_bytes(std::as_writable_bytes(std::span(bytes)));
+    return unpack_archive(bytes, kMessageFormat);
+  }
+
+ private:
+  void send_bytes(std::span<const std::byte> bytes) {
+    while (!bytes.empty())
+      bytes = bytes.subspan(
+          settle(::send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL), POLLOUT));
+  }
+
+  void receive_bytes(std::span<std::byte> bytes) {
+    while (!bytes.empty())
+      bytes = bytes.subspan(settle(recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT), POLLIN));
+  }
+
+  /// The number of bytes that a call moved. If it would have blocked, waits for `event` and returns 0.
+  size_t settle(ssize_t moved, short event) const {
+    if (moved > 0) return moved;
+    if (moved == 0 || (errno != EAGAIN && errno != EINTR)) throw CrashError("the worker has gone");
+    const double left_ms = timeout_seconds_ * 1000 - stopwatch_.milliseconds();
+    if (left_ms <= 0) throw TimeoutError("timed out: the worker was killed after {} s", timeout_seconds_);
+    pollfd waiting{socket_, event, 0};
+    poll(&waiting, 1, static_cast<int>(std::min(left_ms + 1, 60e3)));
+    return 0;
+  }
+
+  int socket_;
+  double timeout_seconds_;
+  Stopwatch stopwatch_;
+};
+
+std::filesystem::path agent_beside_this_code() {
+  std::error_code ignored;
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&agent_beside_this_code), &library) != 0 &&
+      library.dli_fname != nullptr) {
+    // For a program, this is the name that it was called by, which may have no folder or be a link.
+    auto beside = std::filesystem::path(library.dli_fname).parent_path() / "tilewright-agent";
+    if (beside.is_absolute() && exists(beside, ignored)) return beside;
+  }
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "tilewright-agent";
+}
+
+Archive serve(Service& service, TensorStore& store, const Archive& received) {
+  try {
+    Message request = parse_message(received);
+    if (auto asking = store.complete(request)) return *asking;
+    return service.handle(request).pack();
+  } catch (const std::exception&) {
+    return current_error_reply();
+  }
+}
+
+}  // namespace
+
+void serve_parent() {
+  // An agent's connections would otherwise stay open in here.
+  for (int descriptor = STDERR_FILENO + 1; descriptor < 1024; ++descriptor) close(descriptor);
+  const rlimit no_core_files{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  // A kernel that never ends must not outlive a parent that was killed.
+  std::thread([] {
+    for (pollfd parent{kParent, POLLRDHUP, 0}; poll(&parent, 1, -1) <= 0;) {
+    }
+    _exit(0);
+  }).detach();
+
+  Service service;
+  TensorStore store(kWorkerStoreBytes);
+  try {
+    for (Pipe pipe(kParent, std::numeric_limits<double>::infinity());;)
+      pipe.send(serve(service, store, pipe.receive()));
+  } catch (const std::exception&) {
+    _exit(1);
+  }
+}
+
+std::filesystem::path worker_program(const std::filesystem::path& usual) {
+  const char* chosen = std::getenv("TILEWRIGHT_WORKER");
+  return chosen != nullptr && *chosen != '\0' ? chosen : usual;
+}
+
+std::unique_ptr<Channel> open_worker() {
+  return std::make_unique<WorkerProcess>(worker_program(agent_beside_this_code()), true);
+}
+
+void WorkerProcess::start() {
+  const std::scoped_lock lock(mutex_);
+  if (interrupted_) throw CrashError("the worker was stopped");
+  if (process_ != 0) return;
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw DeviceError("cannot make a socket for a worker: {}", std::generic_category().message(errno));
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, ends[1], kParent);
+  // Drivers print, and the standard output is for results.
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  // In a group of its own, so that Ctrl-C does not look like a crash of the kernel.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  std::string program = program_.string(), argument = kWorkerArgument;
+  const std::array<char*, 3> arguments = {program.data(), argument.data(), nullptr};
+  pid_t process = 0;
+  const int failure = posix_spawn(&process, program.c_str(), &files, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  close(ends[1]);
+  if (failure != 0) {
+    close(ends[0]);
+    throw InputError("cannot start the worker {}: {}; set TILEWRIGHT_WORKER to the path of tilewright-agent",
+                     program, std::generic_category().message(failure));
+  }
+  process_ = process;
+  socket_ = ends[0];
+}
+
+int WorkerProcess::stop() {
+  const std::scoped_lock lock(mutex_);
+  if (process_ == 0) return 0;
+  // The group holds the linker too, where a driver has started one.
+  if (kill(-process_, SIGKILL) != 0) kill(process_, SIGKILL);
+  int status = 0;
+  while (waitpid(process_, &status, 0) < 0 && errno == EINTR) {
+  }
+  close(socket_);
+  process_ = 0;
+  return status;
+}
+
+void WorkerProcess::interrupt() {
+  const std::scoped_lock lock(mutex_);
+  interrupted_ = true;
+  if (process_ != 0) shutdown(socket_, SHUT_RDWR);
+}
+
+Archive WorkerProcess::call(const Archive& request, double timeout_seconds) {
+  start();
+  Pipe pipe(socket_, timeout_seconds);
+  const auto exchange = [&](const Archive& message) {
+    pipe.send(message);
+    return pipe.receive();
+  };
+  try {
+    return by_hash_ ? send_by_hash(request, exchange) : exchange(request);
+  } catch (const CrashError&) {
+    const int status = stop();
+    if (WIFSIGNALED(status)) throw CrashError("the worker crashed: {}", strsignal(WTERMSIG(status)));
+    throw CrashError("the worker ended with status {}", WEXITSTATUS(status));
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,49 @@
+// A Service in a process of its own, where a kernel that crashes or hangs harms nothing else.
+#pragma once
+
+#include <sys/types.h>
+
+#include <mutex>
+
+#include "rpc/channel.hpp"
+
+namespace tilewright {
+
+/// The argument that makes tilewright-agent a worker.
+inline constexpr const char* kWorkerArgument = "--worker";
+
+/// The worker's main function. It serves its parent, and ends when that does.
+[[noreturn]] void serve_parent();
+
+/// The parent's side.
+class WorkerProcess : public Channel {
+ public:
+  /// An agent keeps tensors for all its workers, and so has no use for `by_hash`.
+  WorkerProcess(std::filesystem::path program, bool by_hash)
+      : program_(std::move(program)), by_hash_(by_hash) {}
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess() override { stop(); }
+
+  Archive call(const Archive& request, double timeout_seconds) override;
+  void reset() override { stop(); }
+  void interrupt() override;
+
+ private:
+  void start();
+  /// Kills the worker, and returns its status as waitpid gives it.
+  int stop();
+
+  std::filesystem::path program_;
+  bool by_hash_;
+  /// Guards changes to the fields below against `interrupt`.
+  std::mutex mutex_;
+  pid_t process_ = 0;
+  int socket_ = -1;
+  bool interrupted_ = false;
+};
+
+/// $TILEWRIGHT_WORKER if it is set, or else `usual`.
+std::filesystem::path worker_program(const std::filesystem::path& usual);
+
+}  // namespace tilewright
