@@ -1,0 +1,1 @@
+tilewright_layer(accuracy USES tilewright_relay_lite tilewright_rpc)

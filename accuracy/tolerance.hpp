@@ -1,0 +1,31 @@
+// The accuracy rules: how far each output of a kernel or a model may be from the reference's.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/metrics.hpp"
+#include "ops/graph.hpp"
+#include "schedules/target.hpp"
+
+namespace tilewright {
+
+/// One per output of a kernel's graph.
+std::vector<Tolerance> kernel_tolerances(const Graph& graph, Precision precision);
+
+struct OutputRule {
+  Tolerance tolerance;
+  /// The output follows a choice (a threshold, a ranking, an index) made on values that are only as good as a
+  /// quantisation step or a half. A difference that the rules allow there may change it entirely.
+  bool hangs_on_a_choice = false;
+};
+
+/// One per output of a model. At half precision this runs the reference with its tensors rounded to half, and
+/// compares that with `expected`.
+std::vector<OutputRule> model_rules(const Graph& graph, Precision precision, std::span<const Tensor> inputs,
+                                    std::span<const Tensor> expected);
+
+/// Whether the graph has a convolution or a matrix product, which assume finite inputs.
+bool assumes_finite_inputs(const Graph& graph);
+
+}  // namespace tilewright

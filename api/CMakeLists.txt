@@ -1,0 +1,1 @@
+tilewright_layer(api USES tilewright_accuracy tilewright_autotune)

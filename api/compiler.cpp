@@ -1,0 +1,153 @@
+#include "api/compiler.hpp"
+
+#include <algorithm>
+
+#include "autotune/record_source.hpp"
+#include "relay_lite/pipeline.hpp"
+#include "runtime/profiles.hpp"
+#include "runtime/requirements.hpp"
+
+namespace tilewright {
+namespace {
+
+std::string join(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
+  return text;
+}
+
+CpuProfile cpu_of(const MachineInfo& machine, int threads) {
+  const auto has = [&](const char* feature) {
+    return std::count(machine.features.begin(), machine.features.end(), feature) > 0;
+  };
+  const bool has_avx512 = has("avx512_skylake");
+  return {.name = machine.processor,
+          .platform = machine.platform,
+          .features = machine.features,
+          .vector_bytes = has_avx512    ? 64
+                          : has("avx2") ? 32
+                                        : 16,
+          .vector_registers = has_avx512 || machine.platform.starts_with("arm") ? 32 : 16,
+          .threads = threads > 0 ? threads : machine.cores};
+}
+
+std::vector<Target> resolve_for_agent(std::string_view text, TargetOptions options,
+                                      const MachineInfo& machine, const Reporter& reporter) {
+  if (!options.profile) {
+    // Always a profile, so that this machine's devices are never looked at.
+    options.profile = machine.devices.empty()
+                          ? DeviceProfile{.kind = DeviceKind::Cpu}
+                          : machine.devices[select_device(machine.devices, options.device)];
+    if (text == "auto" && options.device.empty() && options.profile->kind != DeviceKind::Gpu) {
+      reporter.note("the agent has no GPU, so auto uses its CPU");
+      text = "cpu";
+    }
+  }
+  std::vector<Target> targets = resolve_targets(text, options, reporter);
+  for (Target& target : targets) {
+    if (target.uses_opencl() && machine.devices.empty())
+      throw DeviceError("the agent has no OpenCL device: use the target cpu");
+    target.cpu = cpu_of(machine, options.threads);
+  }
+  return targets;
+}
+
+}  // namespace
+
+Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purpose,
+                   std::optional<DeviceProfile> profile)
+    : options_(std::move(options)),
+      runner_(Runner::open(options_.remote, options_.reporter)),
+      profile_(std::move(profile)) {
+  if (options_.opt_level < 0 || options_.opt_level > 3)
+    throw InputError("expected an opt level from 0 to 3, got {}", options_.opt_level);
+  if (!options_.simulate.empty()) profile_ = find_profile(options_.simulate);
+  if (profile_ && !profile_->assumed.empty())
+    options_.reporter.note("the profile assumes cautious values for " + join(profile_->assumed));
+
+  TargetOptions wanted{options_.opt_level,
+                       options_.precision == PrecisionChoice::Fp32 ? Precision::Fp32 : Precision::Fp16,
+                       options_.threads, options_.device, profile_};
+  const auto machine = options_.remote ? std::optional(runner_.describe()) : std::nullopt;
+  targets_ = machine ? resolve_for_agent(target, wanted, *machine, options_.reporter)
+                     : resolve_targets(target, wanted, options_.reporter);
+  const bool has_opencl = std::any_of(targets_.begin(), targets_.end(), std::mem_fn(&Target::uses_opencl));
+  if (profile_ && has_opencl && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))
+    choose_stand_in(machine ? machine->devices : list_devices());
+}
+
+/// Takes the device that can play most of the profile, and leaves out of the kernels what it cannot.
+void Compiler::choose_stand_in(const std::vector<DeviceProfile>& devices) {
+  const auto shortfall = [&](size_t index) {
+    std::vector<std::string> removed;
+    limited_to(*profile_, devices[index], removed);
+    return std::count_if(removed.begin(), removed.end(),
+                         [](const auto& cut) { return cut.starts_with("cl_"); });
+  };
+  size_t chosen = select_device(devices, options_.device);
+  for (size_t index = 0; index < devices.size() && options_.device.empty(); ++index) {
+    if (shortfall(index) < shortfall(chosen)) chosen = index;
+  }
+  options_.device = std::to_string(chosen);
+
+  std::vector<std::string> removed;
+  profile_ = limited_to(*profile_, devices[chosen], removed);
+  for (Target& target : targets_) {
+    if (target.uses_opencl()) target.device = *profile_;
+  }
+  options_.reporter.note(
+      fmt::format("{} stands in for {}, and its times say nothing of that device{}",
+                  devices[chosen].device_name, profile_->device_name,
+                  removed.empty() ? "" : "; it lacks, so these kernels do without: " + join(removed)));
+}
+
+SessionOptions Compiler::session_options() const {
+  return {.threads = options_.threads,
+          .device = options_.device,
+          .simulate = profile_,
+          .reporter = options_.reporter};
+}
+
+Precision Compiler::precision() const {
+  const bool in_half = std::any_of(targets_.begin(), targets_.end(),
+                                   [](const Target& target) { return target.precision == Precision::Fp16; });
+  return in_half ? Precision::Fp16 : Precision::Fp32;
+}
+
+Package Compiler::build(const Graph& graph) const {
+  if (options_.opt_level < 2) return build_package(graph, targets_, nullptr, options_.reporter);
+  const RecordDatabase database(options_.database ? *options_.database : default_database_path(),
+                                RecordDatabase::Access::Read);
+  RecordSource records(database, options_.use_shipped_records ? shipped_records() : std::vector<Record>());
+  return build_package(graph, targets_, &records, options_.reporter);
+}
+
+Package Compiler::generate(const Graph& graph) {
+  if (options_.precision == PrecisionChoice::Auto) throw InputError("--precision auto is not supported yet");
+  return build(graph);
+}
+
+Package Compiler::generate_for(const Graph& graph, const std::function<void(const Package&)>& use) {
+  for (;;) {
+    try {
+      Package package = generate(graph);
+      use(package);
+      return package;
+    } catch (const LimitError& error) {
+      bool lowered = false;
+      for (Target& target : targets_) {
+        int64_t& limit = target.device.max_work_group_size;
+        if (error.limit.name != "CL_KERNEL_WORK_GROUP_SIZE" || !target.uses_opencl() ||
+            error.limit.available < 1 || error.limit.available >= limit) {
+          continue;
+        }
+        limit = error.limit.available;
+        lowered = true;
+      }
+      if (!lowered) throw;
+      options_.reporter.note(fmt::format("{}; compiling again within that limit", error.what()));
+    }
+  }
+}
+
+}  // namespace tilewright

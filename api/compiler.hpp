@@ -1,0 +1,46 @@
+// Turns CompileOptions into targets, packages and running sessions. The public functions are thin over this.
+#pragma once
+
+#include <functional>
+
+#include "api/tilewright.hpp"
+#include "targets/target_string.hpp"
+
+namespace tilewright {
+
+/// What the targets are wanted for. To run a simulated device's kernels, a real one must be able to stand in.
+enum class Purpose { Compile, Run };
+
+class Compiler {
+ public:
+  /// `profile` stands in for CompileOptions::simulate.
+  Compiler(std::string_view target, CompileOptions options, Purpose purpose,
+           std::optional<DeviceProfile> profile = {});
+
+  const std::vector<Target>& targets() const { return targets_; }
+  /// The threads, device and simulated profile with which to run the packages.
+  SessionOptions session_options() const;
+  /// On the agent, or in this process.
+  Runner& runner() { return runner_; }
+  /// The precision by whose rules the packages are judged.
+  Precision precision() const;
+
+  /// Generates the kernels, with the best tuning records. Builds nothing on a device, unless to choose a
+  /// precision.
+  Package generate(const Graph& graph);
+
+  /// Generates a package and hands it to `use`, which loads it. If the driver then allows a built kernel a
+  /// smaller work-group than the device's limit, tries again with that as the limit.
+  Package generate_for(const Graph& graph, const std::function<void(const Package&)>& use);
+
+ private:
+  Package build(const Graph& graph) const;
+  void choose_stand_in(const std::vector<DeviceProfile>& devices);
+
+  CompileOptions options_;
+  Runner runner_;
+  std::optional<DeviceProfile> profile_;
+  std::vector<Target> targets_;
+};
+
+}  // namespace tilewright

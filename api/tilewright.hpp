@@ -1,0 +1,86 @@
+// Tilewright's C++ API.
+//
+//   namespace tw = tilewright;
+//   tw::Graph graph = tw::load("resnet50.onnx");
+//   tw::Package package = tw::compile(graph, "opencl -device=mali", {.opt_level = 3});
+//   tw::Session session(package);
+//   auto outputs = session.run({{"data", image}});
+//
+// A bad model, option or tensor is an InputError, and a failing driver or connection a DeviceError.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "accuracy/checker.hpp"
+#include "core/npz.hpp"
+#include "relay_lite/builder.hpp"
+#include "relay_lite/import/import.hpp"
+#include "runtime/package_file.hpp"
+#include "runtime/session.hpp"
+
+namespace tilewright {
+
+/// Reads an ONNX model, a TFLite model or a Caffe .prototxt.
+Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+enum class PrecisionChoice {
+  Fp32,
+  /// Half storage, and half arithmetic where the device has it. Long sums stay in fp32.
+  Fp16,
+  /// Fp16 but for the layers that would break CompileOptions::tolerance on its samples.
+  Auto,
+};
+
+struct CompileOptions {
+  int opt_level = 3;
+  PrecisionChoice precision = PrecisionChoice::Fp32;
+  /// CPU threads; 0 for every core.
+  int threads = 0;
+  /// An OpenCL device by index or by a part of its name; empty for the best one.
+  std::string device;
+  /// Compiles for a device that need not be here: a shipped profile's id, or a file from `devices --json`.
+  std::string simulate;
+  /// Tuning records; unset for the user's default database.
+  std::optional<std::filesystem::path> database;
+  bool use_shipped_records = true;
+  /// Compiles for an agent's machine, and runs there whatever has to be run.
+  std::optional<Remote> remote;
+  /// For PrecisionChoice::Auto: typical inputs, and the error that each output may have on them.
+  std::vector<TensorMap> samples;
+  double tolerance = 1e-2;
+  Reporter reporter;
+};
+
+/// `target` is a name such as "cpu" or "opencl -device=mali", or a comma list in order of preference. Where
+/// the OpenCL device is at hand, the kernels are built on it, and generated anew if the driver then allows
+/// them smaller work-groups than it promised.
+Package compile(const Graph& graph, std::string_view target = "auto", const CompileOptions& options = {});
+
+struct CheckOptions {
+  CompileOptions compile;
+  /// Empty for seeded ones.
+  TensorMap inputs;
+  uint64_t seed = 0;
+  /// Any of the outputs, as another runtime computed them from `inputs`.
+  TensorMap expected;
+  /// See SessionOptions.
+  double max_kernel_ms = 0;
+  /// Where to save the reproducer of the first wrong kernel; empty for nowhere.
+  std::filesystem::path reproducer;
+};
+
+/// Compiles the graph and compares it with the reference, as a whole and kernel by kernel.
+CheckReport check(const Graph& graph, std::string_view target = "auto", const CheckOptions& options = {});
+
+/// The same for several targets, with one run of the reference.
+std::vector<CheckReport> check_each(const Graph& graph, const std::vector<std::string>& targets,
+                                    const CheckOptions& options = {});
+
+/// Generates a reproducer's kernel again and checks it. The file decides the target, opt level and precision.
+CheckReport check_reproducer(const std::filesystem::path& path, const CheckOptions& options = {});
+
+}  // namespace tilewright

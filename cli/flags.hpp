@@ -1,0 +1,66 @@
+// The flags that commands share, and the model and options that they stand for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/tilewright.hpp"
+#include "cli/command.hpp"
+
+namespace tilewright::cli {
+
+struct Flags {
+  std::string model;
+  std::vector<std::string> targets, shapes, inputs, samples, remotes;
+  std::string precision = "fp32", device, simulate, database, weights;
+  /// -1 where none was given.
+  int64_t opt_level = -1;
+  int64_t threads = 0;
+  double tolerance = CompileOptions().tolerance, max_kernel_ms = 0,
+         timeout_seconds = Remote().timeout_seconds;
+  bool no_shipped_records = false, json = false;
+
+  /// Adds --device, --simulate, --remote, --timeout and --json.
+  void add_machine_flags(Command& command);
+  /// Adds those, MODEL, and all that decides how it is loaded, compiled and run.
+  void add_model_flags(Command& command);
+
+  /// The one --target, or "auto".
+  std::string target() const;
+  /// Every --remote.
+  std::vector<Remote> agents() const;
+  /// The first --remote.
+  std::optional<Remote> agent() const;
+  /// `model_inputs` serve as the sample for --precision auto, unless there is a --sample.
+  CompileOptions compile_options(const TensorMap& model_inputs = {}) const;
+};
+
+struct Model {
+  Graph graph;
+  /// From --input; empty without it.
+  TensorMap inputs;
+};
+
+/// Reads MODEL, with shapes from --shape and --input.
+Model load_model(const Flags& flags);
+
+/// Reads files given as FILE.npz or NAME=FILE.npy. An array that has no name gets `only_name`, if that is not
+/// empty.
+TensorMap read_arrays(const std::vector<std::string>& files, const std::string& only_name = {});
+
+/// MODEL compiled, or read if it is a package, and loaded on its machine.
+struct LoadedModel {
+  Package package;
+  Runner runner;
+  /// From --input, or else seeded.
+  TensorMap inputs;
+};
+
+enum class InputsAre { Required, Optional };
+LoadedModel load_for_running(const Flags& flags, InputsAre inputs);
+
+/// Refuses the flags that a compiled package can no longer honour.
+Package load_compiled(const Flags& flags);
+
+}  // namespace tilewright::cli

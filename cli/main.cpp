@@ -1,0 +1,13 @@
+#include "cli/command.hpp"
+
+int main(int argc, char** argv) {
+  namespace cli = tilewright::cli;
+  cli::Command program("tilewright", "Compiles, tunes and checks neural networks for CPUs and OpenCL GPUs");
+  cli::add_devices(program);
+  cli::add_inspect(program);
+  cli::add_run(program);
+  cli::add_check(program);
+  cli::add_bench(program);
+  cli::add_compile(program);
+  return program.main(argc, argv);
+}
