@@ -68,10 +68,10 @@ class Checker {
   const TensorMap& inputs() const { return inputs_; }
   /// The reference's outputs.
   const TensorMap& reference() const { return reference_; }
-
- private:
+  /// One per output of the graph.
   const std::vector<OutputRule>& rules_for(Precision precision);
 
+ private:
   Graph graph_;
   TensorMap inputs_, expected_, reference_;
   std::map<Precision, std::vector<OutputRule>> rules_;

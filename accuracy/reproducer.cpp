@@ -32,13 +32,16 @@ Reproducer read_reproducer(const Json& json, std::span<const Tensor> tensors) {
 
 }  // namespace
 
-Reproducer make_reproducer(const Package& package, const WrongKernel& kernel, Precision precision) {
+Reproducer make_reproducer(const Package& package, const WrongKernel& kernel,
+                           std::span<const Target> targets) {
   const Step& step = kernel.step;
+  const bool on_device = package.programs.at(step.launches.at(0).program).runs_on == Memory::Device;
+  const Precision precision =
+      on_device && uses_half(step.graph, targets.front()) ? Precision::Fp16 : Precision::Fp32;
   Reproducer reproducer{workload_of(step), {step.schedule, step.config},
                         step.target,       package.opt_level,
                         precision,         package.threads};
-  if (package.programs.at(step.launches.at(0).program).runs_on == Memory::Device)
-    reproducer.device = package.device;
+  if (on_device) reproducer.device = package.device;
   for (size_t index = 0; index < kernel.inputs.size(); ++index)
     reproducer.inputs[reproducer.workload.graph.inputs().at(index).name] = kernel.inputs[index];
   return reproducer;

@@ -25,7 +25,9 @@ struct Reproducer {
   TensorMap inputs;
 };
 
-Reproducer make_reproducer(const Package& package, const WrongKernel& kernel, Precision precision);
+/// `targets` are those that the package was compiled for.
+Reproducer make_reproducer(const Package& package, const WrongKernel& kernel,
+                           std::span<const Target> targets);
 
 void save_reproducer(const Reproducer& reproducer, const std::filesystem::path& path);
 Reproducer load_reproducer(const std::filesystem::path& path);

@@ -59,8 +59,6 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
     : options_(std::move(options)),
       runner_(Runner::open(options_.remote, options_.reporter)),
       profile_(std::move(profile)) {
-  if (options_.opt_level < 0 || options_.opt_level > 3)
-    throw InputError("expected an opt level from 0 to 3, got {}", options_.opt_level);
   if (!options_.simulate.empty()) profile_ = find_profile(options_.simulate);
   if (profile_ && !profile_->assumed.empty())
     options_.reporter.note("the profile assumes cautious values for " + join(profile_->assumed));
@@ -71,8 +69,9 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
   const auto machine = options_.remote ? std::optional(runner_.describe()) : std::nullopt;
   targets_ = machine ? resolve_for_agent(target, wanted, *machine, options_.reporter)
                      : resolve_targets(target, wanted, options_.reporter);
-  const bool has_opencl = std::any_of(targets_.begin(), targets_.end(), std::mem_fn(&Target::uses_opencl));
-  if (profile_ && has_opencl && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))
+  if (!uses_opencl() && options_.precision != PrecisionChoice::Fp32)
+    options_.reporter.note("half precision is for OpenCL targets, so this one runs in fp32");
+  if (profile_ && uses_opencl() && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))
     choose_stand_in(machine ? machine->devices : list_devices());
 }
 
@@ -109,12 +108,15 @@ SessionOptions Compiler::session_options() const {
 }
 
 Precision Compiler::precision() const {
-  const bool in_half = std::any_of(targets_.begin(), targets_.end(),
-                                   [](const Target& target) { return target.precision == Precision::Fp16; });
-  return in_half ? Precision::Fp16 : Precision::Fp32;
+  return uses_opencl() && options_.precision != PrecisionChoice::Fp32 ? Precision::Fp16 : Precision::Fp32;
 }
 
-Package Compiler::build(const Graph& graph) const {
+bool Compiler::uses_opencl() const {
+  return std::any_of(targets_.begin(), targets_.end(), std::mem_fn(&Target::uses_opencl));
+}
+
+Package Compiler::build(const Graph& graph, const LayerNames& fp32_layers) {
+  for (Target& target : targets_) target.fp32_layers = fp32_layers;
   if (options_.opt_level < 2) return build_package(graph, targets_, nullptr, options_.reporter);
   const RecordDatabase database(options_.database ? *options_.database : default_database_path(),
                                 RecordDatabase::Access::Read);
@@ -123,8 +125,16 @@ Package Compiler::build(const Graph& graph) const {
 }
 
 Package Compiler::generate(const Graph& graph) {
-  if (options_.precision == PrecisionChoice::Auto) throw InputError("--precision auto is not supported yet");
-  return build(graph);
+  if (options_.precision != PrecisionChoice::Auto || precision() == Precision::Fp32) return build(graph, {});
+  const MixedPrecision chosen = choose_precision(
+      graph, options_.samples, options_.tolerance,
+      [&](const LayerNames& fp32_layers) { return build(graph, fp32_layers); }, runner_, session_options());
+  const LayerNames& kept = chosen.fp32_layers;
+  options_.reporter.note(fmt::format(
+      "the error on the samples is {:.2g}, within {:.2g}, with {}", chosen.error, options_.tolerance,
+      kept.empty() ? "every layer in fp16"
+                   : "these layers kept in fp32: " + join({kept.begin(), kept.end()})));
+  return build(graph, kept);
 }
 
 Package Compiler::generate_for(const Graph& graph, const std::function<void(const Package&)>& use) {

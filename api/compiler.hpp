@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "accuracy/precision.hpp"
 #include "api/tilewright.hpp"
 #include "targets/target_string.hpp"
 
@@ -17,6 +18,7 @@ class Compiler {
   Compiler(std::string_view target, CompileOptions options, Purpose purpose,
            std::optional<DeviceProfile> profile = {});
 
+  /// After `generate`, they hold the layers that PrecisionChoice::Auto kept in fp32.
   const std::vector<Target>& targets() const { return targets_; }
   /// The threads, device and simulated profile with which to run the packages.
   SessionOptions session_options() const;
@@ -34,7 +36,8 @@ class Compiler {
   Package generate_for(const Graph& graph, const std::function<void(const Package&)>& use);
 
  private:
-  Package build(const Graph& graph) const;
+  Package build(const Graph& graph, const LayerNames& fp32_layers);
+  bool uses_opencl() const;
   void choose_stand_in(const std::vector<DeviceProfile>& devices);
 
   CompileOptions options_;

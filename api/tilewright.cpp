@@ -18,10 +18,10 @@ SessionOptions session_options(const Compiler& compiler, const CheckOptions& opt
 }
 
 /// A reproducer that cannot be saved must not hide the wrong kernel.
-void save_wrong_kernel(const Package& package, Precision precision, const std::filesystem::path& path,
+void save_wrong_kernel(const Package& package, const Compiler& compiler, const std::filesystem::path& path,
                        CheckReport& report) {
   try {
-    save_reproducer(make_reproducer(package, *report.wrong_kernel, precision), path);
+    save_reproducer(make_reproducer(package, *report.wrong_kernel, compiler.targets()), path);
     report.wrong_kernel->reproducer = path;
   } catch (const InputError& error) {
     report.notes.push_back(fmt::format("no reproducer was saved: {}", error.what()));
@@ -73,7 +73,7 @@ std::vector<CheckReport> check_each(const Graph& graph, const std::vector<std::s
     });
     compiler.runner().channel().reset();
     if (report.wrong_kernel && !reproducer.empty())
-      save_wrong_kernel(package, compiler.precision(), std::exchange(reproducer, {}), report);
+      save_wrong_kernel(package, compiler, std::exchange(reproducer, {}), report);
   }
   return reports;
 }

@@ -155,8 +155,12 @@ Package load_compiled(const Flags& flags) {
     throw InputError("{} is already compiled, for \"{}\" at -O{}, so {} cannot apply; give the model instead",
                      flags.model, package.target, package.opt_level, flag);
   };
-  const std::string target = flags.target();
-  refuse(target != "auto" && !package.target.starts_with(target), "--target " + target);
+  if (const std::string target = flags.target(); target != "auto") {
+    const auto wanted = resolve_targets(target, {.profile = package.device.value_or(DeviceProfile())});
+    refuse(target_string(wanted) != package.target, "--target " + target);
+  }
+  if (flags.precision != "fp32")
+    terminal_reporter().note("a package keeps the precision that it was compiled with");
   refuse(flags.opt_level >= 0 && flags.opt_level != package.opt_level, "another opt level");
   refuse(!flags.shapes.empty(), "--shape");
   return package;

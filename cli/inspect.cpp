@@ -14,11 +14,17 @@ struct InspectFlags : Flags {
   bool source = false;
 };
 
-Package package_of(const Flags& flags) {
-  if (has_signature(flags.model, kPackageFormat)) return load_compiled(flags);
+struct Inspection {
+  Package package;
+  /// What --precision auto kept in fp32.
+  LayerNames fp32_layers;
+};
+
+Inspection inspection_of(const Flags& flags) {
+  if (has_signature(flags.model, kPackageFormat)) return {load_compiled(flags)};
   const Model model = load_model(flags);
-  return Compiler(flags.target(), flags.compile_options(model.inputs), Purpose::Compile)
-      .generate(model.graph);
+  Compiler compiler(flags.target(), flags.compile_options(model.inputs), Purpose::Compile);
+  return {compiler.generate(model.graph), compiler.targets().front().fp32_layers};
 }
 
 Json inspection_json(const Package& package, bool with_source) {
@@ -67,9 +73,11 @@ void print_kernels(const Package& package) {
 }
 
 int inspect(const InspectFlags& flags) {
-  const Package package = package_of(flags);
+  const auto [package, fp32_layers] = inspection_of(flags);
   if (flags.json) {
-    print_json(inspection_json(package, flags.source));
+    Json json = inspection_json(package, flags.source);
+    if (flags.precision == "auto") json["fp32_layers"] = fp32_layers;
+    print_json(json);
   } else if (flags.source) {
     print_sources(package);
   } else {
