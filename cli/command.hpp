@@ -60,6 +60,7 @@ void add_check(Command& program);
 void add_compile(Command& program);
 void add_devices(Command& program);
 void add_inspect(Command& program);
+void add_report(Command& program);
 void add_run(Command& program);
 
 }  // namespace tilewright::cli

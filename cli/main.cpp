@@ -9,5 +9,6 @@ int main(int argc, char** argv) {
   cli::add_check(program);
   cli::add_bench(program);
   cli::add_compile(program);
+  cli::add_report(program);
   return program.main(argc, argv);
 }
