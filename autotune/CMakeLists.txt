@@ -4,7 +4,7 @@ find_library(TILEWRIGHT_SQLITECPP SQLiteCpp REQUIRED)
 find_library(TILEWRIGHT_SQLITE sqlite3 REQUIRED)
 find_library(TILEWRIGHT_XGBOOST xgboost REQUIRED)
 
-tilewright_layer(autotune USES tilewright_relay_lite
+tilewright_layer(autotune USES tilewright_accuracy
                  PRIVATE_USES ${TILEWRIGHT_SQLITECPP} ${TILEWRIGHT_SQLITE} ${TILEWRIGHT_XGBOOST})
 
 file(GLOB shipped_files CONFIGURE_DEPENDS shipped/*.jsonl)

@@ -49,8 +49,10 @@ float magnitude(int64_t value) { return value > 0 ? std::log2(static_cast<float>
 
 }  // namespace
 
-Features features_of(const SearchSpace& space, const Config& config, std::span<const int64_t> extents) {
-  Features features;
+Features features_of(const SearchSpace& space, const Config& config, std::span<const int64_t> extents,
+                     double promise) {
+  // Several times, so that it is nearly always among the few features that a tree may split on.
+  Features features(6, static_cast<float>(promise));
   std::vector<float> magnitudes;
   float from_default = 0;
   for (const Knob& knob : space.knobs) {

@@ -13,8 +13,10 @@ using Features = std::vector<float>;
 
 /// Describes a config of one schedule. It knows no knob's meaning, so it offers the trees what they cannot
 /// form themselves: products and ratios of knobs (tile areas, thread counts), each knob against its default,
-/// which carries over between workloads, and how evenly the knobs divide the output.
-Features features_of(const SearchSpace& space, const Config& config, std::span<const int64_t> extents);
+/// which carries over between workloads, and how evenly the knobs divide the output. `promise` is its speed
+/// against the default's, by the schedule's own estimate.
+Features features_of(const SearchSpace& space, const Config& config, std::span<const int64_t> extents,
+                     double promise);
 
 /// Gradient-boosted trees, from XGBoost. All rows must have the same length.
 class CostModel {

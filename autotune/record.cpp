@@ -38,7 +38,8 @@ Setting setting_of(const Target& target) {
     const DeviceProfile& device = target.device;
     setting.device =
         fmt::format("{} ({}, {} units)", device.device_name, device.device_version, device.compute_units);
-    setting.driver = device.driver_version;
+    // A stand-in's times must never pass for the real device's.
+    setting.driver = device.simulated ? "simulated" : device.driver_version;
     return setting;
   }
   std::vector<std::string> features = target.cpu.features;

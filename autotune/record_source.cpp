@@ -83,25 +83,30 @@ ChoiceSource::Answer RecordSource::find(const Workload& workload, const Target& 
     return record;
   };
 
-  std::vector<Record> own, shipped;
+  // A simulated device gets the real one's records, which is how a phone is compiled for from a desk.
+  std::vector<Record> real, own, shipped;
   std::string note;
   for (const Record& record : database_.of_workload(hash)) {
     if (record.setting == setting) {
       own.push_back(record);
       // What failed on this very device outweighs what was shipped for it.
       if (record.status != TrialStatus::Ok) shipped.push_back(record);
-    } else if (adopted(record).setting == setting) {
+    } else if (adopted(record).setting != setting) {
+      continue;
+    } else if (record.setting.driver == target.device.driver_version) {
+      real.push_back(record);
+    } else {
       note = fmt::format("the tuning record is stale (made with driver {})", record.setting.driver);
     }
   }
   for (const Record& record : shipped_) {
     if (record.workload == hash && adopted(record).setting == setting) shipped.push_back(adopted(record));
   }
-  if (own.empty() && shipped.empty()) return {.note = note};
+  if (real.empty() && own.empty() && shipped.empty()) return {.note = note};
 
   const std::vector<SearchSpace> spaces = search_spaces(workload, target);
   std::optional<std::string> first_objection;
-  for (const std::vector<Record>* records : {&own, &shipped}) {
+  for (const std::vector<Record>* records : {&real, &own, &shipped}) {
     for (const Record& record : contenders(*records)) {
       const std::optional<std::string> reason = objection(record, workload, target, spaces);
       if (!reason)

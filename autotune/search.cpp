@@ -19,7 +19,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr double kRandomShare = 0.05, kUnrankedMoveShare = 0.15, kPrecedentShare = 0.1;
 constexpr size_t kNearestPrecedents = 3;
 // The evolution behind one proposal.
-constexpr size_t kParents = 12, kNewcomers = 24, kChildren = 96, kGenerations = 2;
+constexpr size_t kParents = 12, kNewcomers = 48, kChildren = 64, kGenerations = 2;
 constexpr size_t kFewestRows = 8, kMostRows = 1500;
 /// Draws that must all miss before a space counts as sparse, and the largest such space that is then walked.
 constexpr int kDraws = 2000;
@@ -38,14 +38,20 @@ struct Branch {
   const SearchProblem* problem;
   const SearchSpace* space;
   Family* family;
+  double default_estimate;
   std::set<Config> seen;
   /// Fastest first.
   std::vector<Sample> samples;
   bool exhausted = false;
 
   double best() const { return samples.empty() ? kNever : samples.front().milliseconds; }
-  bool is_valid(const Config& config) const { return problem->is_valid({space->schedule, config}); }
-  bool is_new(const Config& config) const { return !seen.contains(config) && is_valid(config); }
+  /// The config's speed against the default's, by the schedule's estimate; nothing if it is invalid.
+  std::optional<double> promise(const Config& config) const {
+    const std::optional<double> estimate = problem->estimate({space->schedule, config});
+    if (!estimate) return std::nullopt;
+    return *estimate > 0 && default_estimate > 0 ? default_estimate / *estimate : 1;
+  }
+  bool is_new(const Config& config) const { return !seen.contains(config) && promise(config); }
 };
 
 /// The branches with the same schedule and knobs. They share a cost model.
@@ -104,6 +110,17 @@ std::optional<Config> any_new(const Branch& branch, Random& random) {
   return std::nullopt;
 }
 
+/// The best of a few random configs by the schedule's estimate: far from what was tried, but seldom hopeless.
+std::optional<Config> promising_stranger(const Branch& branch, Random& random) {
+  constexpr int kStrangers = 12;
+  std::optional<Config> best;
+  for (int stranger = 0; stranger < kStrangers; ++stranger) {
+    std::optional<Config> config = draw_new(branch, random, kDraws / kStrangers);
+    if (config && (!best || branch.promise(*config) > branch.promise(*best))) best = std::move(config);
+  }
+  return best;
+}
+
 /// Favours the front of a list that is sorted best first.
 size_t draw_rank(Random& random, size_t count) {
   return static_cast<size_t>(std::pow(draw_fraction(random), 2) * static_cast<double>(count));
@@ -135,24 +152,27 @@ std::optional<Config> unranked_move(const Branch& branch, Random& random) {
 /// Breeds from the fastest configs and from `brood`, keeps what the model likes, and returns the untried
 /// best.
 std::optional<Config> evolve(const Branch& branch, std::vector<Config> brood, Random& random) {
-  for (size_t newcomer = 0; newcomer < kNewcomers; ++newcomer) {
-    if (auto config = draw_new(branch, random, 20)) brood.push_back(std::move(*config));
-  }
+  for (size_t newcomer = 0; newcomer < kNewcomers; ++newcomer)
+    brood.push_back(random_config(*branch.space, random));
+  // The schedule's estimate counts for less as the trials that the model has learnt from grow in number.
+  const double trust = 8 / (8 + static_cast<double>(branch.family->rows.size()));
   std::set<Config> met;
   std::vector<std::pair<float, Config>> scored;
   std::vector<Config> parents = fastest_configs(branch, kParents / 2);
   for (size_t generation = 0; generation < kGenerations; ++generation) {
     for (size_t child = 0; child < kChildren; ++child) brood.push_back(breed(branch, parents, random));
-    std::erase_if(brood,
-                  [&](const Config& config) { return !met.insert(config).second || !branch.is_new(config); });
 
     std::vector<Features> rows;
-    rows.reserve(brood.size());
-    for (const Config& config : brood)
-      rows.push_back(features_of(*branch.space, config, branch.problem->extents));
+    const size_t first = scored.size();
+    for (Config& config : brood) {
+      if (branch.seen.contains(config) || !met.insert(config).second) continue;
+      const std::optional<double> promise = branch.promise(config);
+      if (!promise) continue;
+      rows.push_back(features_of(*branch.space, config, branch.problem->extents, *promise));
+      scored.emplace_back(trust * *promise, std::move(config));
+    }
     const std::vector<float> scores = branch.family->model->predict(rows);
-    for (size_t index = 0; index < brood.size(); ++index)
-      scored.emplace_back(scores[index], std::move(brood[index]));
+    for (size_t index = 0; index < scores.size(); ++index) scored[first + index].first += scores[index];
     brood.clear();
 
     std::ranges::stable_sort(scored, std::greater{}, &std::pair<float, Config>::first);
@@ -180,7 +200,8 @@ class Search::State {
         std::string name = space.schedule;
         for (const Knob& knob : space.knobs) name += " " + knob.name;
         Family& family = families_[name];
-        family.branches.push_back(&branches.emplace_back(Branch{&problem, &space, &family}));
+        const double estimate = problem.estimate({space.schedule, space.default_config}).value_or(0);
+        family.branches.push_back(&branches.emplace_back(Branch{&problem, &space, &family, estimate}));
       }
     }
   }
@@ -220,8 +241,10 @@ class Search::State {
     branch->samples.insert(place, {choice.config, milliseconds});
 
     Family& family = *branch->family;
-    family.rows.push_back(
-        {branch, features_of(*branch->space, choice.config, branch->problem->extents), milliseconds});
+    family.rows.push_back({branch,
+                           features_of(*branch->space, choice.config, branch->problem->extents,
+                                       branch->promise(choice.config).value_or(0)),
+                           milliseconds});
     if (family.rows.size() > kMostRows) family.rows.pop_front();
     ++family.rows_since_training;
   }
@@ -286,7 +309,7 @@ class Search::State {
         kRandomShare + 0.5 * std::exp(-static_cast<double>(branch.family->rows.size()) / 24);
     const double draw = draw_fraction(random);
     if (draw < random_share) {
-      if (auto config = draw_new(branch, random, kDraws)) return config;
+      if (auto config = promising_stranger(branch, random)) return config;
     }
     if (draw < random_share + kUnrankedMoveShare || !branch.family->model)
       return unranked_move(branch, random);

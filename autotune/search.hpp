@@ -21,7 +21,9 @@ struct SearchProblem {
   std::vector<SearchSpace> spaces;
   /// See `extents_of`.
   std::vector<int64_t> extents;
-  std::function<bool(const Choice&)> is_valid;
+  /// The schedule's own rough guess at a choice's time, in any unit: 0 if it has none, and nothing if the
+  /// choice is invalid.
+  std::function<std::optional<double>(const Choice&)> estimate;
 };
 
 /// The best choice known for some other workload.

@@ -61,6 +61,8 @@ void add_compile(Command& program);
 void add_devices(Command& program);
 void add_inspect(Command& program);
 void add_report(Command& program);
+void add_records(Command& program);
 void add_run(Command& program);
+void add_tune(Command& program);
 
 }  // namespace tilewright::cli

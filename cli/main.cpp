@@ -8,7 +8,9 @@ int main(int argc, char** argv) {
   cli::add_run(program);
   cli::add_check(program);
   cli::add_bench(program);
+  cli::add_tune(program);
   cli::add_compile(program);
   cli::add_report(program);
+  cli::add_records(program);
   return program.main(argc, argv);
 }

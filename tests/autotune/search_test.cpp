@@ -13,6 +13,8 @@ namespace {
 
 const std::vector<int64_t> kPowers = {1, 2, 4, 8, 16, 32};
 
+std::optional<double> valid_if(bool condition) { return condition ? std::optional(0.0) : std::nullopt; }
+
 /// A made-up GPU: 6^7 configs, of which most break its limits.
 SearchProblem tiled_problem(int64_t size = 64) {
   SearchSpace space{.schedule = "tiled"};
@@ -22,8 +24,8 @@ SearchProblem tiled_problem(int64_t size = 64) {
   }
   return {{space}, std::vector<int64_t>(kExtentCount, size), [](const Choice& choice) {
             const Config& knobs = choice.config;
-            return knobs.at("tile_m") * knobs.at("tile_n") <= 64 &&
-                   knobs.at("group_m") * knobs.at("group_n") * knobs.at("split") <= 256;
+            return valid_if(knobs.at("tile_m") * knobs.at("tile_n") <= 64 &&
+                            knobs.at("group_m") * knobs.at("group_n") * knobs.at("split") <= 256);
           }};
 }
 
@@ -74,12 +76,12 @@ TEST(Search, ASeedFixesTheProposals) {
 }
 
 TEST(Search, TriesEachValidConfigOfASmallSpaceOnceAndThenStops) {
-  const SearchProblem problem{{{"pair", 1, {{"a", kPowers}, {"b", kPowers}}, {{"a", 1}, {"b", 1}}}, {"bare"}},
-                              std::vector<int64_t>(kExtentCount, 8),
-                              [](const Choice& choice) {
-                                return choice.config.empty() ||
-                                       choice.config.at("a") <= choice.config.at("b");
-                              }};
+  const SearchProblem problem{
+      {{"pair", 1, {{"a", kPowers}, {"b", kPowers}}, {{"a", 1}, {"b", 1}}}, {"bare"}},
+      std::vector<int64_t>(kExtentCount, 8),
+      [](const Choice& choice) {
+        return valid_if(choice.config.empty() || choice.config.at("a") <= choice.config.at("b"));
+      }};
   for (const Strategy strategy : {Strategy::Guided, Strategy::Random}) {
     Search search({problem}, {}, strategy, 0);
     const Choice crashed{"pair", {{"a", 2}, {"b", 4}}};
@@ -87,7 +89,7 @@ TEST(Search, TriesEachValidConfigOfASmallSpaceOnceAndThenStops) {
     const std::vector<Choice> tried = run(search, 1000, [](const Choice&) { return 1.0; });
     std::set<std::string> distinct;
     for (const Choice& choice : tried) {
-      EXPECT_TRUE(problem.is_valid(choice));
+      EXPECT_TRUE(problem.estimate(choice));
       EXPECT_NE(choice, crashed);
       distinct.insert(to_string(choice));
     }
