@@ -38,11 +38,13 @@ def median_ms(run: Callable[[], object], seconds: float = 1.0) -> float:
 
 
 def package_contender(name: str, product: Product, package: Path, inputs: Path) -> Contender:
+    """On a GPU the time is with the inputs on the device, as it is for the peers."""
+    figure = "median_ms" if product.on_cpu else "resident_median_ms"
     outputs = package.with_suffix(".out.npz")
     product.call("run", package, "--input", inputs, "--output", outputs)
     with np.load(outputs) as arrays:
         output = arrays[OUTPUT]
-    return Contender(name, output, lambda: product.report("bench", package, "--input", inputs)["median_ms"])
+    return Contender(name, output, lambda: product.report("bench", package, "--input", inputs)[figure])
 
 
 def expected_output(model: Path, image: Array) -> Array:

@@ -65,7 +65,9 @@ def benchmark(network: str, arguments: argparse.Namespace, folder: Path) -> dict
 
     result: dict[str, Any] = {}
     start = time.perf_counter()
-    product.call("compile", path, "--target", product.target, "-o", folder / "untuned.twp")
+    product.call(
+        "compile", path, "--target", product.target, "--no-shipped-records", "-o", folder / "untuned.twp"
+    )
     result["compile_s"] = time.perf_counter() - start
     contenders = [package_contender("Tilewright, untuned", product, folder / "untuned.twp", inputs)]
     result["first_result_s"] = time.perf_counter() - start
@@ -73,7 +75,13 @@ def benchmark(network: str, arguments: argparse.Namespace, folder: Path) -> dict
     print(f"{result['first_result_s']:.1f} s", flush=True)
 
     if arguments.tune or arguments.db:
-        flags = ["--target", product.target, "--db", arguments.db or folder / "records.db"]
+        flags = [
+            "--target",
+            product.target,
+            "--no-shipped-records",
+            "--db",
+            arguments.db or folder / "records.db",
+        ]
         if arguments.tune:
             result["tuning"] = product.report("tune", path, "--budget", arguments.tune, *flags)
             print(f"  tuned for {arguments.tune}: {result['tuning']['trials']} trials", flush=True)
