@@ -17,9 +17,12 @@ constexpr double kHalfFlushed = 6.2e-5;
 constexpr double kHalfMultiple = 5;
 /// Rounding can happen to cost nothing, as for small integers, where arithmetic in half still costs this.
 constexpr double kHalfFloor = 1e-3;
-constexpr double kStepsPerKernel = 1, kStepsPerModel = 8;
+/// A kernel gets one.
+constexpr double kStepsPerModel = 8;
 /// For floats computed from quantised values in such a way that steps no longer apply.
 constexpr double kDequantised = 0.05;
+
+enum class Scope { Kernel, Model };
 
 template <typename... Kinds>
 bool is_any(const Op& op) {
@@ -61,6 +64,8 @@ struct Doubt {
   /// Roundings that went the other way move it by at most this.
   double slack = 0;
   bool rounded = false;
+  /// It comes from an integer convolution or product, and has not been narrowed since.
+  bool accumulated = false;
   bool quantised = false;
   /// It has been through an operator for which `slack` cannot be followed.
   bool unbounded = false;
@@ -70,6 +75,7 @@ struct Doubt {
     inexact |= other.inexact;
     slack = std::max(slack, other.slack);
     rounded |= other.rounded;
+    accumulated |= other.accumulated;
     quantised |= other.quantised;
     unbounded |= other.unbounded;
     chosen |= other.chosen;
@@ -93,7 +99,7 @@ std::optional<double> gain_of(const Graph& graph, const Node& node) {
 }
 
 /// Quantising is a Round and then a Cast to a narrow integer; each time, the count of steps starts afresh.
-Doubt doubt_after(const Graph& graph, const Node& node, Doubt doubt, double quantised_steps) {
+Doubt doubt_after(const Graph& graph, const Node& node, Doubt doubt, Scope scope) {
   const DType to = graph.type(node.outputs[0]).dtype;
   const auto* unary = std::get_if<ops::Unary>(&node.op);
   const bool rounds = unary != nullptr && unary->kind == ops::UnaryKind::Round;
@@ -101,12 +107,19 @@ Doubt doubt_after(const Graph& graph, const Node& node, Doubt doubt, double quan
                          !is_float(to) && to != DType::Bool;
   if ((rounds || truncates) && doubt.inexact) {
     const bool quantises = truncates && doubt.rounded && size_of(to) <= 2;
-    doubt.slack = quantises ? quantised_steps : 1;
+    doubt.slack = quantises && scope == Scope::Model ? kStepsPerModel : 1;
     doubt.quantised |= quantises;
     doubt.rounded = rounds;
+    doubt.accumulated = false;
     doubt.unbounded = false;
     return doubt;
   }
+  // TFLite narrows its sums in fixed point. A kernel does that exactly, but TFLite's own differ in their
+  // rounding.
+  if (is_any<ops::Cast>(node.op) && doubt.accumulated && size_of(to) == 1 && to != DType::Bool &&
+      scope == Scope::Model)
+    return {.slack = kStepsPerModel, .quantised = true, .chosen_from_quantised = doubt.chosen_from_quantised};
+  doubt.accumulated |= is_any<ops::Conv, ops::ConvTranspose, ops::MatMul>(node.op) && !is_float(to);
   if (makes_a_choice(node.op)) {
     doubt.chosen = true;
     doubt.chosen_from_quantised |= doubt.quantised;
@@ -122,16 +135,17 @@ Doubt doubt_after(const Graph& graph, const Node& node, Doubt doubt, double quan
   return doubt;
 }
 
-std::vector<Doubt> output_doubts(const Graph& graph, Precision precision, double quantised_steps) {
+std::vector<Doubt> output_doubts(const Graph& graph, Precision precision, Scope scope) {
   std::vector<Doubt> doubts(graph.values().size());
   for (const Port& input : graph.inputs())
     doubts[input.value].inexact = precision == Precision::Fp16 && is_float(graph.type(input.value).dtype);
   for (const Node& node : graph.nodes()) {
     if (node.outputs.empty() || is_any<ops::ShapeOf>(node.op)) continue;
     Doubt merged;
-    for (const ValueId input : node.inputs) merged.merge(doubts[input]);
-    for (const ValueId output : node.outputs)
-      doubts[output] = doubt_after(graph, node, merged, quantised_steps);
+    // A Select's condition is left out: most join two branches where they meet, as LeakyRelu does.
+    for (const ValueId input : std::span(node.inputs).subspan(is_any<ops::Select>(node.op) ? 1 : 0))
+      merged.merge(doubts[input]);
+    for (const ValueId output : node.outputs) doubts[output] = doubt_after(graph, node, merged, scope);
   }
   std::vector<Doubt> outputs;
   for (const Port& output : graph.outputs()) outputs.push_back(doubts[output.value]);
@@ -184,7 +198,7 @@ std::vector<Tensor> interpret_in_half(const Graph& graph, std::span<const Tensor
 
 std::vector<Tolerance> kernel_tolerances(const Graph& graph, Precision precision) {
   const bool in_half = precision == Precision::Fp16 || computes_halves(graph);
-  const std::vector<Doubt> doubts = output_doubts(graph, precision, kStepsPerKernel);
+  const std::vector<Doubt> doubts = output_doubts(graph, precision, Scope::Kernel);
   std::vector<Tolerance> tolerances(doubts.size());
   for (size_t index = 0; index < doubts.size(); ++index) {
     const DType dtype = graph.type(graph.outputs()[index].value).dtype;
@@ -204,7 +218,7 @@ std::vector<OutputRule> model_rules(const Graph& graph, Precision precision, std
                                     std::span<const Tensor> expected) {
   const bool in_half = precision == Precision::Fp16;
   const std::vector<Tensor> rounded = in_half ? interpret_in_half(graph, inputs) : std::vector<Tensor>();
-  const std::vector<Doubt> doubts = output_doubts(graph, precision, kStepsPerModel);
+  const std::vector<Doubt> doubts = output_doubts(graph, precision, Scope::Model);
   std::vector<OutputRule> rules(doubts.size());
   for (size_t index = 0; index < doubts.size(); ++index) {
     const Doubt& doubt = doubts[index];

@@ -104,6 +104,26 @@ TEST(Tolerance, IntegersGetStepsOnlyAfterInexactFloats) {
   EXPECT_EQ(model_tolerance(quantised).absolute, 8);
 }
 
+TEST(Tolerance, FixedPointIsExactPerKernelAndGetsStepsPerModel) {
+  const Graph graph = graph_of({DType::Int16, {4, 4}}, [](Term x) {
+    return cast(binary(ops::BinaryKind::ShiftRight, matmul(x, x), 3.0), DType::Int8);
+  });
+  EXPECT_EQ(kernel_tolerances(graph, Precision::Fp32)[0].absolute, 0);
+  EXPECT_EQ(model_tolerance(graph).absolute, 8);
+}
+
+TEST(Tolerance, ARankingInHalfIsAChoiceAndALeakyReluIsNot) {
+  const auto hangs_on_a_choice = [](const Graph& graph, Precision precision) {
+    const std::vector<Tensor> inputs = {seeded_inputs(graph).at("x")};
+    return model_rules(graph, precision, inputs, interpret_in_order(graph, inputs))[0].hangs_on_a_choice;
+  };
+  const Graph ranking = graph_of(kFloats, [](Term x) { return x.builder().add(ops::ArgReduce{}, {exp(x)}); });
+  EXPECT_TRUE(hangs_on_a_choice(ranking, Precision::Fp16));
+  EXPECT_FALSE(hangs_on_a_choice(ranking, Precision::Fp32));
+  EXPECT_FALSE(
+      hangs_on_a_choice(graph_of(kFloats, [](Term x) { return leaky_relu(x, 0.1); }), Precision::Fp16));
+}
+
 TEST(Tolerance, DequantisedStepsAreScaled) {
   const Graph graph = graph_of(kFloats, [](Term x) { return cast(requantize(x), DType::Float32) * 0.25; });
   EXPECT_NEAR(model_tolerance(graph).absolute, 8 * 0.25, 0.01);
