@@ -17,6 +17,15 @@ SessionOptions session_options(const Compiler& compiler, const CheckOptions& opt
   return session;
 }
 
+Checker seeded_checker(const Graph& graph, const CheckOptions& options) {
+  try {
+    return {graph, seeded_inputs(graph, options.seed), options.expected};
+  } catch (const InputError& error) {
+    throw InputError("the model does not take seeded inputs, so give it real ones with --input: {}",
+                     error.what());
+  }
+}
+
 /// A reproducer that cannot be saved must not hide the wrong kernel.
 void save_wrong_kernel(const Package& package, const Compiler& compiler, const std::filesystem::path& path,
                        CheckReport& report) {
@@ -54,15 +63,16 @@ std::vector<CheckReport> check_each(const Graph& graph, const std::vector<std::s
                                     const CheckOptions& options) {
   if (options.inputs.empty() && !options.expected.empty() && !graph.inputs().empty())
     throw InputError("expected values need the inputs that they were computed from");
-  const TensorMap inputs = options.inputs.empty() ? seeded_inputs(graph, options.seed) : options.inputs;
+
   CompileOptions compile_options = options.compile;
-  if (compile_options.samples.empty() && !options.inputs.empty()) compile_options.samples = {inputs};
+  if (compile_options.samples.empty() && !options.inputs.empty()) compile_options.samples = {options.inputs};
   // Every target is resolved first, so that a mistake in the last is not found after minutes.
   std::vector<Compiler> compilers;
   compilers.reserve(targets.size());
   for (const std::string& target : targets) compilers.emplace_back(target, compile_options, Purpose::Run);
 
-  Checker checker(graph, inputs, options.expected);
+  Checker checker = options.inputs.empty() ? seeded_checker(graph, options)
+                                           : Checker(graph, options.inputs, options.expected);
   std::vector<CheckReport> reports;
   std::filesystem::path reproducer = options.reproducer;
   for (Compiler& compiler : compilers) {

@@ -142,8 +142,13 @@ Model load_model(const Flags& flags) {
   if (options.inputs.size() == 1 && options.inputs.contains(kUnnamedArray)) {
     // Only the model can say what the array is called.
     const TensorMap unnamed = std::exchange(options.inputs, {});
-    const std::string name = only_name(load(flags.model, options).inputs());
-    options.inputs[name.empty() ? kUnnamedArray : name] = unnamed.begin()->second;
+    try {
+      const std::string name = only_name(load(flags.model, options).inputs());
+      options.inputs[name.empty() ? kUnnamedArray : name] = unnamed.begin()->second;
+    } catch (const InputError& error) {
+      throw InputError("{}\n(An array gives its shape only under its input's name: --input NAME=FILE.npy)",
+                       error.what());
+    }
   }
   return {load(flags.model, options), options.inputs};
 }
