@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from bench.deployment import shipped_bytes
 from tests.cli.support import BIN, LIB, ROOT, TOKEN, agent, require_opencl, tilewright
 
 
@@ -37,13 +38,10 @@ def test_the_c_api_runs_a_package(net, tmp_path, target):
 @pytest.mark.parametrize(
     ("path", "megabytes"), [(LIB / "libtilewright-runtime.so", 2), (BIN / "tilewright-agent", 4)]
 )
-def test_what_ships_is_small_and_has_no_compiler(tmp_path, path, megabytes):
-    subprocess.run(["strip", "-o", tmp_path / "stripped", path], check=True)
+def test_what_ships_is_small_and_has_no_compiler(path, megabytes):
     listing = subprocess.run(["ldd", path], capture_output=True, text=True, check=True).stdout
     assert not re.search("Halide|LLVM|protobuf|sqlite|OpenCL|zip", listing)
-    libraries = re.findall(r"=> (\S+)", listing)
-    counted = [name for name in libraries if not re.search(r"/lib(c|m|stdc\+\+|ssl|crypto)\.so", name)]
-    assert sum((tmp_path / name).stat().st_size for name in ["stripped", *counted]) < megabytes * 1e6
+    assert shipped_bytes(path) < megabytes * 1e6
 
 
 @pytest.mark.parametrize("triple", ["aarch64-linux-gnu", "aarch64-linux-android"])

@@ -1,6 +1,6 @@
 // Runs a package through the C API alone: run_package PACKAGE INPUT OUTPUT [file|memory].
 // INPUT holds the raw bytes of the model's one input, and OUTPUT gets those of its first output.
-// It exits with the tw_status of whatever failed.
+// It prints its peak memory, and exits with the tw_status of whatever failed.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +20,16 @@ static void* read_all(const char* path, size_t* bytes) {
   void* data = malloc(*bytes);
   if (fseek(file, 0, SEEK_SET) != 0 || fread(data, 1, *bytes, file) != *bytes || fclose(file) != 0) exit(1);
   return data;
+}
+
+// Not getrusage, whose figure includes what the parent held when it forked.
+static void print_peak_memory(void) {
+  FILE* status = fopen("/proc/self/status", "r");
+  if (!status) return;
+  for (char line[256]; fgets(line, sizeof line, status);) {
+    if (strncmp(line, "VmHWM:", 6) == 0) printf("%s", line);
+  }
+  (void)fclose(status);
 }
 
 int main(int argc, char** argv) {
@@ -47,6 +57,7 @@ int main(int argc, char** argv) {
 
   FILE* file = fopen(argv[3], "wb");
   if (!file || fwrite(output.data, 1, output.bytes, file) != output.bytes || fclose(file) != 0) exit(1);
+  print_peak_memory();
   tw_package_free(package);
   tw_session_free(session);
   free(data);
