@@ -1,6 +1,6 @@
 #include "ir/contraction.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "ir/convolution.hpp"
 #include "ir/elementwise.hpp"
@@ -76,11 +76,12 @@ Contraction as_contraction(Operands& operands) {
       std::holds_alternative<ops::MatMul>(node.op) ? matmul(operands, node) : convolution(operands, node);
   result.operand = operands.graph().type(node.inputs[0]).dtype;
   result.result = operands.graph().type(node.outputs[0]).dtype;
+  result.half_storage = operands.stored_as(result.operand) != result.operand;
   return result;
 }
 
-PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, int padded_depth, int steps,
-                   int64_t image_width) {
+PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, int padded_depth,
+                   int steps) {
   const WeightPacking packing{contraction.batches,
                               contraction.taps,
                               contraction.depth,
@@ -88,25 +89,16 @@ PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block
                               block,
                               padded_depth,
                               steps};
-  const DType dtype = operands.stored_as(contraction.operand);
+
   const Shape shape = {packing.batches, packing.blocks(), steps, block};
   PackedRhs packed;
   int buffer = 0;
   if (contraction.weights) {
-    // An image has whole rows.
-    const int64_t elements = round_up(packing.elements(), std::max<int64_t>(4 * image_width, 1));
-    buffer = operands.add_constant(
-        dtype, elements,
-        [weights = contraction.weights, packing, elements] {
-          Tensor panels = pack(weights(), packing);
-          if (panels.size() == elements) return panels;
-          Tensor image({panels.dtype(), {elements}});
-          std::ranges::copy(panels.bytes(), image.bytes().begin());
-          return image;
-        },
-        image_width);
+    buffer =
+        operands.add_weights(contraction.operand, shape[0] * shape[1], shape[2] * shape[3],
+                             [weights = contraction.weights, packing] { return pack(weights(), packing); });
   } else {
-    buffer = operands.add_scratch(dtype, packing.elements());
+    buffer = operands.add_scratch(operands.stored_as(contraction.operand), packing.elements());
     const auto element = [=, &operands, rhs = contraction.rhs](const Expr& inner, const Expr& row) {
       const Coordinates at = unflatten(row, {shape[0], shape[1], shape[2]});
       const Expr column = at[1] * block + inner;
@@ -122,7 +114,8 @@ PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block
         Map{.columns = block, .rows = static_cast<int>(packing.elements() / block), .element = element};
   }
   packed.at = [=, &operands](const Expr& batch, const Expr& panel, const Expr& step, const Expr& column) {
-    return operands.load(buffer, flatten({batch, panel, step, column}, dense_strides(shape)));
+    return operands.load_row(buffer, affine(batch, shape[1]) + panel, shape[2] * block,
+                             step * block + column);
   };
   return packed;
 }

@@ -21,6 +21,8 @@ struct Contraction {
   int tap_width = 1;
   /// The factors' dtype, and the sum's.
   DType operand = DType::Float32, result = DType::Float32;
+  /// Whether the factors are float32 values that are stored as float16.
+  bool half_storage = false;
   /// Whether neighbours along k are neighbours in the lhs's memory.
   bool lhs_is_packed = true;
   Factor lhs, rhs;
@@ -45,9 +47,8 @@ struct PackedRhs {
   std::optional<Map> packer;
 };
 
-/// A constant rhs with an `image_width` goes into an image with rows of that many texels.
-PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, int padded_depth, int steps,
-                   int64_t image_width = 0);
+PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, int padded_depth,
+                   int steps);
 
 /// Cuts the depth into `parts`, which must divide it. The contraction leaves partial sums in scratch, and the
 /// Map adds them up and finishes.

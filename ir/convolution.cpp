@@ -123,8 +123,7 @@ class Convolution {
       const Expr test = position >= 0 && position < static_cast<int>(axes_[index].input);
       inside = inside.defined() ? inside && test : test;
     }
-    const Expr value = operands_->at(input_, at);
-    return inside.defined() ? zero_unless(inside, value) : value;
+    return inside.defined() ? operands_->at_or_zero(input_, at, inside) : operands_->at(input_, at);
   }
 
   std::pair<Map, Contraction::Factor> stage_lhs() const {

@@ -15,6 +15,10 @@ using Halide::Expr;
 /// The name by which expressions refer to the buffer at a position of Plan::buffers.
 std::string buffer_name(int buffer);
 
+/// (column, column % 4, row, buffer): the address of an element of an image, four columns to a texel.
+/// A row outside the image reads as zeros.
+inline constexpr const char* kTexelAddressCall = "texel_address";
+
 /// One element written: buffer[address] = value, if every guard holds. `value` is evaluated only then.
 struct Store {
   int buffer = 0;

@@ -9,12 +9,10 @@
 namespace tilewright::ir {
 namespace {
 
-Expr address_of(const Shape& shape, const Layout& layout, const Coordinates& coordinates) {
-  std::vector<int64_t> strides = layout.strides;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) strides[axis] = 0;
-  }
-  return affine(flatten(coordinates, strides), 1, layout.offset);
+/// The buffer is among the arguments only so that two images never share one address expression.
+Expr texel_address(int buffer, const Expr& column, const Expr& row) {
+  return Halide::Internal::Call::make(Halide::Int(32), kTexelAddressCall, {column, column % 4, row, buffer},
+                                      Halide::Internal::Call::PureExtern);
 }
 
 }  // namespace
@@ -71,8 +69,8 @@ class Operands::Inliner {
   std::map<ValueId, std::vector<std::pair<Coordinates, Expr>>> known_;
 };
 
-Operands::Operands(const Workload& workload, bool half_storage)
-    : workload_(workload), half_storage_(half_storage), anchor_(find_anchor(workload.graph)) {
+Operands::Operands(const Workload& workload, const StorageOptions& storage)
+    : workload_(workload), storage_(storage), anchor_(find_anchor(workload.graph)) {
   for (int index = 0; index < workload.inputs.size(); ++index) {
     const ValueId value = graph().inputs()[index].value;
     const Layout& layout = workload.inputs[index];
@@ -104,22 +102,61 @@ Expr Operands::at(ValueId value, const Coordinates& coordinates) {
   return Inliner(*this, {}).at(value, coordinates);
 }
 
-Store Operands::finish(const Coordinates& coordinates, const Expr& anchor_result) {
-  const Expr value = Inliner(*this, anchor_result).at(graph().outputs()[0].value, coordinates);
-  return store(output_buffer_, address_of(output_type().shape, workload_.output, coordinates), value);
+Expr Operands::at_or_zero(ValueId value, const Coordinates& coordinates, const Expr& inside) {
+  if (!is_input(value) || layout_of(value).image_width == 0)
+    return zero_unless(inside, at(value, coordinates));
+  const int buffer = buffer_of_.at(value);
+  return load(buffer, address(buffer, graph().type(value).shape, layout_of(value), coordinates, inside));
 }
 
-int Operands::add_constant(DType dtype, int64_t elements, std::function<Tensor()> contents,
-                           int64_t image_width) {
-  buffers_.push_back(
-      {BufferKind::Constant, dtype, elements, image_width, 0,
-       [=, contents = std::move(contents)] { return contents().cast(dtype).reshaped({elements}); }});
+Store Operands::finish(const Coordinates& coordinates, const Expr& anchor_result) {
+  const Expr value = Inliner(*this, anchor_result).at(graph().outputs()[0].value, coordinates);
+  return store(output_buffer_, address(output_buffer_, output_type().shape, workload_.output, coordinates),
+               value);
+}
+
+int Operands::add_weights(DType dtype, int64_t rows, int64_t row_length, std::function<Tensor()> contents) {
+  const DType stored = stored_as(dtype);
+  const bool in_image = (stored == DType::Float32 || stored == DType::Float16) && row_length % 4 == 0 &&
+                        row_length / 4 <= storage_.image_width && rows <= storage_.image_height;
+  buffers_.push_back({BufferKind::Constant, stored, rows * row_length, in_image ? row_length / 4 : 0, 0,
+                      [stored, contents = std::move(contents)] { return contents().cast(stored); }});
   return static_cast<int>(buffers_.size()) - 1;
 }
 
 int Operands::add_scratch(DType dtype, int64_t elements) {
   buffers_.push_back({BufferKind::Scratch, dtype, elements});
   return static_cast<int>(buffers_.size()) - 1;
+}
+
+Expr Operands::address(int buffer, const Shape& shape, const Layout& layout, const Coordinates& coordinates,
+                       const Expr& inside) const {
+  std::vector<int64_t> strides = layout.strides;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+  if (layout.image_width == 0) return affine(flatten(coordinates, strides), 1, layout.offset);
+
+  // Each axis moves either along a row or from row to row, unless a reshape has joined the two.
+  const int64_t pitch = 4 * layout.image_width;
+  std::vector<int64_t> row_strides(shape.size(), 0);
+  int64_t reach = layout.offset % pitch;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (strides[axis] % pitch == 0) row_strides[axis] = std::exchange(strides[axis], 0) / pitch;
+    reach += strides[axis] * (shape[axis] - 1);
+  }
+  Expr column = affine(flatten(coordinates, strides), 1, layout.offset % pitch);
+  Expr row = affine(flatten(coordinates, row_strides), 1, layout.offset / pitch);
+  if (reach >= pitch) {
+    row += column / static_cast<int>(pitch);
+    column = column % static_cast<int>(pitch);
+  }
+  return texel_address(buffer, column, inside.defined() ? Halide::select(inside, row, -1) : row);
+}
+
+Expr Operands::load_row(int buffer, const Expr& row, int64_t row_length, const Expr& column) const {
+  return load(buffer, buffers_[buffer].image_width == 0 ? affine(row, row_length) + column
+                                                        : texel_address(buffer, column, row));
 }
 
 Expr Operands::load(int buffer, const Expr& address) const {
@@ -137,11 +174,13 @@ Expr Operands::load_value(ValueId value, const Coordinates& coordinates) {
   if (const auto& constant = graph().value(value).constant) {
     if (constant->size() == 1) return literal(*constant);
     if (!buffer_of_.contains(value)) {
-      buffer_of_[value] =
-          add_constant(constant->dtype(), constant->size(), [tensor = *constant] { return tensor; });
+      buffer_of_[value] = static_cast<int>(buffers_.size());
+      buffers_.push_back({BufferKind::Constant, constant->dtype(), constant->size(), 0, 0,
+                          [flat = constant->reshaped({constant->size()})] { return flat; }});
     }
   }
-  return load(buffer_of_.at(value), address_of(graph().type(value).shape, layout_of(value), coordinates));
+  const int buffer = buffer_of_.at(value);
+  return load(buffer, address(buffer, graph().type(value).shape, layout_of(value), coordinates));
 }
 
 }  // namespace tilewright::ir

@@ -12,11 +12,18 @@ namespace tilewright::ir {
 /// A tensor, as the expression for its element at some coordinates.
 using Element = std::function<Expr(const Coordinates&)>;
 
+/// How a workload's packed weights and scratch are kept.
+struct StorageOptions {
+  /// As float16, where they are float32.
+  bool half = false;
+  /// Weights go into RGBA images of at most this many texels a side; 0 for none.
+  int64_t image_width = 0, image_height = 0;
+};
+
 /// Keeps the list of buffers that a workload's kernels use, and inlines the nodes around its anchor.
 class Operands {
  public:
-  /// With `half_storage`, packed float32 weights and scratch are kept as float16.
-  Operands(const Workload& workload, bool half_storage);
+  Operands(const Workload& workload, const StorageOptions& storage);
 
   const Workload& workload() const { return workload_; }
   const Graph& graph() const { return workload_.graph; }
@@ -30,17 +37,22 @@ class Operands {
 
   /// An element of any value that does not depend on the anchor.
   Expr at(ValueId value, const Coordinates& coordinates);
+  /// The same where `inside` holds, and otherwise zero, whatever the coordinates.
+  Expr at_or_zero(ValueId value, const Coordinates& coordinates, const Expr& inside);
   /// Writes an element of the output, given the anchor's result at the same coordinates.
   Store finish(const Coordinates& coordinates, const Expr& anchor_result = {});
 
   /// The dtype in which weights and scratch of this dtype are stored.
   DType stored_as(DType dtype) const {
-    return half_storage_ && dtype == DType::Float32 ? DType::Float16 : dtype;
+    return storage_.half && dtype == DType::Float32 ? DType::Float16 : dtype;
   }
-  int add_constant(DType dtype, int64_t elements, std::function<Tensor()> contents, int64_t image_width = 0);
+  /// Packed weights, as `rows` runs of `row_length` elements. In an image, each run is a row.
+  int add_weights(DType dtype, int64_t rows, int64_t row_length, std::function<Tensor()> contents);
   int add_scratch(DType dtype, int64_t elements);
   /// An element in its compute type.
   Expr load(int buffer, const Expr& address) const;
+  /// The same for weights, which may be in an image.
+  Expr load_row(int buffer, const Expr& row, int64_t row_length, const Expr& column) const;
   Store store(int buffer, const Expr& address, const Expr& value) const;
   const std::vector<Buffer>& buffers() const { return buffers_; }
 
@@ -48,9 +60,12 @@ class Operands {
   class Inliner;
 
   Expr load_value(ValueId value, const Coordinates& coordinates);
+  /// `inside`, if defined, sends an image's other reads to its border.
+  Expr address(int buffer, const Shape& shape, const Layout& layout, const Coordinates& coordinates,
+               const Expr& inside = {}) const;
 
   const Workload& workload_;
-  bool half_storage_;
+  StorageOptions storage_;
   const Node* anchor_;
   std::vector<Buffer> buffers_;
   std::map<ValueId, int> buffer_of_;

@@ -119,11 +119,11 @@ Window depthwise(Operands& operands, const ops::Conv& conv) {
   if (const auto& constant = graph.value(weights).constant) {
     const WeightPacking by_tap{
         .depth = taps, .columns = channels, .block = channels, .padded_depth = taps, .steps = taps};
-    const int packed =
-        operands.add_constant(operands.stored_as(weight_type.dtype), by_tap.elements(),
-                              [=, values = *constant] { return pack({values, {0}, 1, taps}, by_tap); });
+    const int packed = operands.add_weights(weight_type.dtype, taps, channels, [=, values = *constant] {
+      return pack({values, {0}, 1, taps}, by_tap);
+    });
     weight = [=, &operands](const Expr& channel, const Expr& tap) {
-      return operands.load(packed, tap * channels + channel);
+      return operands.load_row(packed, tap, channels, channel);
     };
   }
   result.step = [=, width = result.tap_width](const Expr& total, const Expr& value, const Expr& channel,

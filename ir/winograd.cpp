@@ -79,6 +79,7 @@ Winograd as_winograd(Operands& operands, int tile) {
                                       const Expr& channel) {
     return operands.load(transformed.buffer, transformed.address(position, index, channel));
   };
+  result.product.half_storage = operands.stored_as(DType::Float32) == DType::Float16;
   result.product.weights = [filters = *graph.value(node.inputs[1]).constant, tile] {
     return winograd_weights(filters, tile);
   };

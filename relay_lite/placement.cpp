@@ -11,6 +11,7 @@
 namespace tilewright {
 namespace {
 
+using passes::Arrangement;
 using passes::Group;
 
 /// Below this many elements a part, one kernel that picks among a Concat's parts beats a copy of each.
@@ -100,15 +101,14 @@ class Placer {
 
   /// Where a kernel on `target` is to write the value, and the value whose buffer that is: its own, or that
   /// of a Concat of which it is a part.
-  std::pair<Layout, ValueId> destination(ValueId value, const std::vector<int>& order,
-                                         const Target& target) const {
+  std::pair<Layout, ValueId> destination(ValueId value, const Arrangement& wish, const Target& target) const {
     if (const auto whole = wholes_.find(value); whole != wholes_.end())
       return {whole->second.view.layout, value};
     const TensorType& type = graph_.type(value);
     if (is_output(value)) return {Layout::dense(type), value};
     const DType storage = stores_half(value, target) ? DType::Float16 : type.dtype;
     if (const Node* concat = enclosing_concat(value)) {
-      const auto [layout, owner] = destination(concat->outputs[0], order, target);
+      const auto [layout, owner] = destination(concat->outputs[0], {wish.order}, target);
       const auto whole = wholes_.find(owner);
       const bool fits = !target.uses_opencl() || graph_.type(owner).bytes() <= target.device.max_alloc;
       // A part that other kernels read too keeps the order and the precision that they expect.
@@ -121,16 +121,18 @@ class Placer {
         return {part_layout(layout, axis, start), owner};
       }
     }
-    return {passes::ordered_layout(type.shape, order, storage), value};
+    Layout layout = passes::ordered_layout(type.shape, wish.order, storage);
+    layout.image_width = wish.image_width;
+    return {layout, value};
   }
 
   /// Makes the buffers that `destination` spoke of.
-  View allocate(ValueId value, const std::vector<int>& order, const Target& target) {
+  View allocate(ValueId value, const Arrangement& wish, const Target& target) {
     if (const auto whole = wholes_.find(value); whole != wholes_.end()) return whole->second.view;
-    const auto [layout, owner] = destination(value, order, target);
+    const auto [layout, owner] = destination(value, wish, target);
     if (owner == value) return assembler_.add_tensor(graph_.type(value), layout, memory_of(target));
     const ValueId concat = enclosing_concat(value)->outputs[0];
-    const View whole = allocate(concat, order, target);
+    const View whole = allocate(concat, {wish.order}, target);
     wholes_.insert({concat, {whole, &target}});
     return {whole.buffer, graph_.type(value), layout};
   }
@@ -198,7 +200,7 @@ class Placer {
       Workload workload{passes::graph_of(graph_, group), input_layouts(group.inputs, target),
                         Layout::dense(graph_.type(value))};
       if (search_spaces(workload, target).empty()) return false;
-      wholes_.insert({value, {allocate(value, order_for(workload, value, target), target), &target}});
+      wholes_.insert({value, {allocate(value, {wish_for(workload, value, target).order}, target), &target}});
     }
     const auto [whole, target] = wholes_.at(value);
     int64_t start = 0;
@@ -213,10 +215,10 @@ class Placer {
     return true;
   }
 
-  std::vector<int> order_for(const Workload& workload, ValueId value, const Target& target) const {
-    return passes::choose_order(workload, target, has_reader(value, [&](const Node& reader) {
-                                  return passes::slides_window(reader.op) && reader.inputs[0] == value;
-                                }));
+  Arrangement wish_for(const Workload& workload, ValueId value, const Target& target) const {
+    return passes::arrange(workload, target, has_reader(value, [&](const Node& reader) {
+                             return passes::slides_window(reader.op) && reader.inputs[0] == value;
+                           }));
   }
 
   void place_as_step(const Group& group) {
@@ -231,15 +233,15 @@ class Placer {
       }
       const ValueId value = node.outputs[0];
       workload.inputs = input_layouts(group.inputs, target);
-      const std::vector<int> order = order_for(workload, value, target);
-      workload.output = destination(value, order, target).first;
+      const Arrangement wish = wish_for(workload, value, target);
+      workload.output = destination(value, wish, target).first;
       Selection selection = select(workload, target);
       if (!selection.choice) {
         refusals += "not on " + std::string(to_string(target.library)) + ": " + selection.reason + "; ";
         continue;
       }
-      selection.reason = refusals + selection.reason;
-      views_[value] = allocate(value, order, target);
+      selection.reason = refusals + selection.reason + (wish.note.empty() ? "" : "; " + wish.note);
+      views_[value] = allocate(value, wish, target);
       return add_kernel(std::move(workload.graph), group.inputs, views_[value], target, selection);
     }
 

@@ -6,8 +6,11 @@
 
 #include "ir/role.hpp"
 #include "ir/winograd.hpp"
+#include "schedules/adreno/library.hpp"
 #include "schedules/common/generic.hpp"
 #include "schedules/cpu/gemm.hpp"
+#include "schedules/intel_gen9/library.hpp"
+#include "schedules/mali/library.hpp"
 #include "schedules/opencl/direct.hpp"
 #include "schedules/opencl/staged.hpp"
 
@@ -41,9 +44,17 @@ Refusal unmet_requirement(const Workload& workload, const Target& target) {
   return {};
 }
 
-std::vector<Scheme> schemes_of(Library library) {
-  if (library == Library::Cpu) return {cpu::gemm_scheme()};
-  return {opencl::staged_scheme(), opencl::direct_scheme()};
+ScheduleLibrary library_of(Library library) {
+  switch (library) {
+    case Library::Cpu:
+      return {{cpu::gemm_scheme()}, [](const Problem& problem) { return window_schedule(problem, 8); }};
+    case Library::IntelGen9: return intel_gen9::library();
+    case Library::Mali: return mali::library();
+    case Library::Adreno: return adreno::library();
+    default:
+      return {{opencl::staged_scheme(), opencl::direct_scheme()},
+              [](const Problem& problem) { return window_schedule(problem, 4); }};
+  }
 }
 
 void offer_contractions(const Problem& problem, Library library, Offers& offers) {
@@ -54,7 +65,7 @@ void offer_contractions(const Problem& problem, Library library, Offers& offers)
   // In half precision F(4,3) loses 1e-2 a layer.
   const int largest_tile =
       std::min(target.winograd_tile, uses_half(problem.workload().graph, target) ? 2 : 4);
-  for (const Scheme& scheme : schemes_of(library)) {
+  for (const Scheme& scheme : library_of(library).schemes) {
     if (const Refusal refusal = scheme.requirement ? scheme.requirement(contraction, target) : Refusal{}) {
       offers.refusals.push_back(fmt::format("not {}, as {}", scheme.name, *refusal));
       continue;
@@ -75,10 +86,12 @@ Offers schedules_for(const Workload& workload, const Target& target) {
   if (anchor == nullptr) return {{map_schedule(problem)}};
   const ir::Role role = ir::role_of(workload.graph, *anchor);
   if (role == ir::Role::Rows) return {{row_schedule(problem)}};
-  if (role == ir::Role::Window) return {{window_schedule(problem, plain ? 1 : target.uses_opencl() ? 4 : 8)}};
+  if (role == ir::Role::Window)
+    return {{plain ? window_schedule(problem, 1) : library_of(target.library).window(problem)}};
   if (plain) return {{plain_schedule(problem)}};
   Offers offers;
   offer_contractions(problem, target.library, offers);
+  if (offers.schedules.empty()) offer_contractions(problem, Library::OpenCl, offers);
   return offers;
 }
 

@@ -21,7 +21,8 @@ bool uses_half(const Graph& graph, const Target& target) {
 }
 
 int64_t largest_group(const DeviceProfile& device) {
-  return std::min(device.max_work_group_size, device.max_work_item_sizes[0]);
+  // A built kernel has a limit of its own, which NVIDIA's driver puts at 256 whatever the kernel.
+  return std::min({device.max_work_group_size, device.max_work_item_sizes[0], int64_t{256}});
 }
 
 }  // namespace tilewright

@@ -42,6 +42,10 @@ struct Target {
   /// The largest output tile that Winograd may use: 4, 2, or 0 to forbid it.
   int winograd_tile = 4;
 
+  /// Whether activations and weights go into images where they fit.
+  bool uses_images() const {
+    return library == Library::Adreno && opt_level >= 2 && device.image2d_max_width > 0;
+  }
   bool uses_opencl() const { return library != Library::Reference && library != Library::Cpu; }
 };
 

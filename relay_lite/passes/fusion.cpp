@@ -24,11 +24,21 @@ class Fuser {
       : graph_(graph), opt_level_(opt_level), readers_(readers_of(graph)), members_(graph.nodes().size()) {}
 
   std::vector<Group> run() {
+    for (size_t index = 0; index < members_.size(); ++index) {
+      const Node& node = graph_.nodes()[index];
+      const Role role = ir::role_of(graph_, node);
+      follows_anchor_.push_back(ir::is_anchor(role) || (role == Role::Elementwise &&
+                                                        std::ranges::any_of(node.inputs, [&](ValueId input) {
+                                                          const int producer = graph_.value(input).producer;
+                                                          return producer >= 0 && follows_anchor_[producer] &&
+                                                                 readers_[input].size() == 1;
+                                                        })));
+    }
     for (int index = static_cast<int>(graph_.nodes().size()) - 1; index >= 0; --index) {
       const Node& node = graph_.nodes()[index];
       Member& member = members_[index];
       member.role = ir::role_of(graph_, node);
-      if (opt_level_ == 0 || !join(node, member)) {
+      if (opt_level_ == 0 || !join(node, member, follows_anchor_[index])) {
         member = {member.role, static_cast<int>(open_.size()), true};
         open_.emplace_back();
       }
@@ -84,7 +94,7 @@ class Fuser {
                           (next.role == Role::Elementwise && !next.is_aligned));
   }
 
-  bool join(const Node& node, Member& member) const {
+  bool join(const Node& node, Member& member, bool follows_anchor) const {
     const ValueId output = node.outputs[0];
     const std::vector<int>& readers = readers_[output];
     if (stands_alone(node, member.role) || readers.empty() || readers.back() < 0) return false;
@@ -106,8 +116,9 @@ class Fuser {
                                                : next.role == Role::Elementwise && next.is_aligned &&
                                                      size(consumer.outputs[0]) == size(output);
     }
-    const bool joins = ir::is_anchor(member.role) ? aligned && !group.has_anchor
-                       : member.role == Role::Movement
+    // Where two branches meet, each anchor keeps its own bias and activation.
+    aligned &= !(follows_anchor && group.has_anchor);
+    const bool joins = member.role == Role::Movement
                            ? inlinable
                            : aligned || (readers.size() == 1 && feeds_integer_anchor(node, readers[0]));
     if (joins) member = {member.role, target, aligned};
@@ -136,6 +147,8 @@ class Fuser {
   int opt_level_;
   std::vector<std::vector<int>> readers_;
   std::vector<Member> members_;
+  /// Per node, whether it is an anchor or could be in one's epilogue.
+  std::vector<bool> follows_anchor_;
   std::vector<Open> open_;
 };
 

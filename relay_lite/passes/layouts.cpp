@@ -1,5 +1,7 @@
 #include "relay_lite/passes/layouts.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -71,6 +73,8 @@ bool slides_window(const Op& op) {
          std::holds_alternative<ops::Pool>(op);
 }
 
+namespace {
+
 std::vector<int> choose_order(const Workload& workload, const Target& target, bool feeds_convolution) {
   const Graph& graph = workload.graph;
   const int rank = graph.type(graph.outputs()[0].value).rank();
@@ -93,6 +97,40 @@ std::vector<int> choose_order(const Workload& workload, const Target& target, bo
     order = order_of(shape, workload.inputs[index]);
   }
   return order;
+}
+
+/// Whether the kernel's vectors run along the channels of a 2-D channels-last tensor.
+bool writes_pixels(const Graph& graph, const TensorType& type, const std::vector<int>& order) {
+  const Node* anchor = ir::find_anchor(graph);
+  return type.dtype == DType::Float32 && order == std::vector{0, 2, 3, 1} &&
+         (anchor == nullptr || slides_window(anchor->op));
+}
+
+int64_t groups_of(const Graph& graph) {
+  const Node* anchor = ir::find_anchor(graph);
+  if (anchor == nullptr || ir::role_of(graph, *anchor) != ir::Role::Contraction) return 1;
+  const auto* conv = std::get_if<ops::Conv>(&anchor->op);
+  return conv != nullptr ? conv->groups : std::get<ops::ConvTranspose>(anchor->op).groups;
+}
+
+}  // namespace
+
+Arrangement arrange(const Workload& workload, const Target& target, bool feeds_convolution) {
+  Arrangement result{choose_order(workload, target, feeds_convolution)};
+  const TensorType& type = workload.graph.type(workload.graph.outputs()[0].value);
+  if (!target.uses_images() || !writes_pixels(workload.graph, type, result.order)) return result;
+  const int64_t width = type.shape[3] * type.shape[1] / 4;
+  const int64_t height = type.shape[0] * type.shape[2];
+  if (type.shape[1] / groups_of(workload.graph) % 4 != 0) {
+    result.note = "its output is a buffer, as its channels do not fill whole texels";
+  } else if (width > target.device.image2d_max_width || height > target.device.image2d_max_height) {
+    result.note =
+        fmt::format("its output is a buffer, as an image of {}x{} texels would pass the device's {}x{}",
+                    width, height, target.device.image2d_max_width, target.device.image2d_max_height);
+  } else {
+    result.image_width = width;
+  }
+  return result;
 }
 
 Layout ordered_layout(const Shape& shape, const std::vector<int>& order, DType storage) {

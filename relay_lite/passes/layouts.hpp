@@ -13,10 +13,21 @@ namespace tilewright::passes {
 std::optional<Layout> view_through(const Op& op, const Shape& input, const Layout& layout,
                                    const Shape& output);
 
-/// The order of a kernel's output axes in memory, outermost first. Below -O2 that is row-major. From -O2
+/// How a kernel would have its output laid out.
+struct Arrangement {
+  /// The axes in memory, outermost first.
+  std::vector<int> order;
+  /// If not 0, in an image with rows of this many texels.
+  int64_t image_width = 0;
+  /// Why not in an image, on a target that uses them.
+  std::string note;
+};
+
+/// Below -O2 the order is row-major. From -O2
 /// convolution and pooling put channels innermost, which every library vectorises over, and so does whatever
 /// feeds them. Other kernels follow their largest input, so that no layout is converted inside a model.
-std::vector<int> choose_order(const Workload& workload, const Target& target, bool feeds_convolution);
+/// Adreno keeps channels-last tensors in images, a row of texels to a row of pixels.
+Arrangement arrange(const Workload& workload, const Target& target, bool feeds_convolution);
 
 /// Packs the axes densely in that order.
 Layout ordered_layout(const Shape& shape, const std::vector<int>& order, DType storage);

@@ -12,12 +12,8 @@ namespace {
 
 Spread spread_of(const Config& config) { return {knob(config, "lanes"), knob(config, "grain")}; }
 
-/// The config nearest to `wishes`, which follow the order of the knobs.
 std::function<Config()> nearest(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes) {
-  Config config;
-  for (size_t index = 0; index < knobs.size(); ++index)
-    config[knobs[index].name] = at_most(knobs[index], wishes[index]);
-  return [config] { return config; };
+  return [config = nearest_config(knobs, wishes)] { return config; };
 }
 
 Library generic_library(const Target& target) {
@@ -30,11 +26,20 @@ int64_t at_most(const Knob& knob, int64_t wish) {
   return *(std::upper_bound(knob.values.begin() + 1, knob.values.end(), wish) - 1);
 }
 
+Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes) {
+  Config config;
+  for (size_t index = 0; index < knobs.size(); ++index)
+    config[knobs[index].name] = at_most(knobs[index], wishes.at(index));
+  return config;
+}
+
 std::vector<Knob> spread_knobs(const std::string& prefix, const Target& target, int element_bytes,
                                int columns) {
   if (target.uses_opencl()) {
-    return {knob_up_to(prefix + "lanes", {1, 2, 4}, columns),
-            knob_up_to(prefix + "grain", {1, 16, 32, 64, 128, 256, 512}, largest_group(target.device))};
+    // An image is written a whole texel at a time.
+    return {
+        target.uses_images() ? Knob{prefix + "lanes", {4}} : knob_up_to(prefix + "lanes", {1, 2, 4}, columns),
+        knob_up_to(prefix + "grain", {1, 16, 32, 64, 128, 256}, largest_group(target.device))};
   }
   const int widest = std::min(4 * target.cpu.vector_bytes / element_bytes, columns);
   return {knob_up_to(prefix + "lanes", {1, 2, 4, 8, 16, 32, 64}, widest),
@@ -77,6 +82,17 @@ Schedule window_schedule(const Problem& problem, int pixels) {
   schedule.build = problem.builder([&target](ir::Operands& operands, const Config& config) {
     return Kernels{window_kernel(ir::as_window(operands), target, spread_of(config), knob(config, "pixels"))};
   });
+  return schedule;
+}
+
+Schedule window_schedule(const Problem& problem, const WindowStyle& style) {
+  Schedule schedule = window_schedule(problem, style.pixels);
+  const bool in_runs =
+      style.pools_in_runs || !std::holds_alternative<ops::Pool>(problem.probe().anchor()->op);
+  schedule.library = style.library;
+  schedule.summary = style.summary;
+  schedule.default_config =
+      nearest(schedule.knobs, {style.lanes, style.group_size, in_runs ? style.pixels : 1});
   return schedule;
 }
 

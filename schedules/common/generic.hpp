@@ -9,6 +9,14 @@ namespace tilewright::schedules {
 Schedule map_schedule(const Problem& problem);
 /// Pooling and depthwise convolution, with `pixels` outputs an item by default.
 Schedule window_schedule(const Problem& problem, int pixels);
+/// The same nest as a vendor's library runs it. Pools take one pixel an item unless `pools_in_runs`.
+struct WindowStyle {
+  Library library;
+  const char* summary;
+  int lanes, group_size, pixels;
+  bool pools_in_runs = false;
+};
+Schedule window_schedule(const Problem& problem, const WindowStyle& style);
 Schedule row_schedule(const Problem& problem);
 /// A contraction with no tiling or packing, for opt levels 0 and 1.
 Schedule plain_schedule(const Problem& problem);
@@ -16,6 +24,9 @@ Schedule plain_schedule(const Problem& problem);
 /// The knobs "PREFIXlanes" and "PREFIXgrain" of a Spread over `columns`.
 std::vector<Knob> spread_knobs(const std::string& prefix, const Target& target, int element_bytes,
                                int columns);
+
+/// The config nearest to `wishes`, which follow the order of the knobs.
+Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes);
 
 /// The largest of the knob's values that is at most `wish`, or its smallest.
 int64_t at_most(const Knob& knob, int64_t wish);

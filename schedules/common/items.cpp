@@ -22,7 +22,8 @@ Spread default_spread(const Target& target, int element_bytes, int64_t elements)
   if (!target.uses_opencl()) return {target.cpu.vector_bytes / element_bytes, 1024};
   // Vectors save instructions, but a small kernel needs its threads more.
   const bool fills_device = elements >= target.device.compute_units * 512;
-  return {fills_device ? 4 : 1, fitting_lanes(128, static_cast<int>(largest_group(target.device)))};
+  return {fills_device || target.uses_images() ? 4 : 1,
+          fitting_lanes(128, static_cast<int>(largest_group(target.device)))};
 }
 
 ir::Kernel spread_items(Nest& nest, const Target& target, int grain, int work) {

@@ -15,7 +15,7 @@ class Problem {
  public:
   Problem(const Workload& workload, const Target& target)
       : target_(&target),
-        probe_(std::make_shared<ir::Operands>(workload, uses_half(workload.graph, target))) {}
+        probe_(std::make_shared<ir::Operands>(workload, storage_options(workload, target))) {}
 
   const Target& target() const { return *target_; }
   const Workload& workload() const { return probe_->workload(); }
@@ -26,13 +26,19 @@ class Problem {
   std::function<ir::Plan(const Config&)> builder(
       std::function<Kernels(ir::Operands&, const Config&)> kernels) const {
     return [*this, kernels = std::move(kernels)](const Config& config) {
-      ir::Operands operands(workload(), uses_half(workload().graph, target()));
+      ir::Operands operands(workload(), storage_options(workload(), target()));
       Kernels built = kernels(operands, config);
       return ir::Plan{operands.buffers(), std::move(built)};
     };
   }
 
  private:
+  static ir::StorageOptions storage_options(const Workload& workload, const Target& target) {
+    const bool half = uses_half(workload.graph, target);
+    if (!target.uses_images()) return {half};
+    return {half, target.device.image2d_max_width, target.device.image2d_max_height};
+  }
+
   const Target* target_;
   std::shared_ptr<ir::Operands> probe_;
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <limits>
+
 #include "ir/winograd.hpp"
 #include "schedules/common/generic.hpp"
 #include "schedules/common/items.hpp"
@@ -61,6 +63,9 @@ Schedule winograd_schedule(const Problem& problem, const Scheme& scheme, int til
     return config;
   };
   schedule.estimate = [=, &target, product_cycles = schedule.estimate](const Config& config) {
+    if (scheme.winograd_pays != nullptr) {
+      return scheme.winograd_pays(product, target, tile) ? 0 : std::numeric_limits<double>::max();
+    }
     // Each transform moves the transformed tiles and the untransformed ones.
     const double bytes = 4.0 * product.rows * (product.batches + tile * tile);
     return product_cycles(config) + streaming_cycles(target, bytes * product.depth) +

@@ -22,6 +22,14 @@ struct Scheme {
   /// In cycles.
   Function<double, const Config&> estimate;
   Function<Kernels, const Config&, ir::Operands&> build;
+  /// Given Winograd's products and tile, whether it is the default. Without this rule, the estimates decide.
+  Function<bool, int> winograd_pays = nullptr;
+};
+
+/// What a library has for each kind of anchor. Whatever it lacks or refuses, generic OpenCL takes.
+struct ScheduleLibrary {
+  std::vector<Scheme> schemes;
+  Schedule (*window)(const Problem&);
 };
 
 Schedule direct_schedule(const Problem& problem, const Scheme& scheme);

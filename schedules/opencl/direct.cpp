@@ -12,8 +12,6 @@ namespace {
 using ir::ceil_div;
 using ir::Contraction;
 
-int depth_lanes(const Contraction& c) { return c.lhs_is_packed && c.depth % 4 == 0 ? 4 : 1; }
-
 std::vector<Knob> knobs(const Contraction& c, const Target& /*target*/) {
   std::vector<Knob> result = group_tile_knobs(c);
   result.push_back(knob_up_to("unroll", {1, 2, 3, 4}, c.depth / depth_lanes(c)));
@@ -47,7 +45,8 @@ double estimate(const Contraction& c, const Target& target, const Config& config
                        rhs_loads * std::max(3.0, warp_slices * std::ceil(warp_columns / 8));
   const double fetched = 4.0 * (tile.block_rows() + tile.block_columns()) * values * tile.slices;
   const double throughput = std::max({warps * instructions / 4, warps * lines, fetched / 28});
-  const double latency = 300 + 1.2 * instructions;
+  // Nothing is fetched ahead, and a driver issues only some eight loads before it waits for the first.
+  const double latency = 450 * std::ceil((lhs_loads + rhs_loads) / 8) + 1.2 * instructions;
 
   const double registers = tile.sums() + values * (tile.tile_rows + tile.tile_vectors * tile.lanes) + 24;
   const double resident =
@@ -74,49 +73,89 @@ Config default_config(const Contraction& c, const Target& target) {
 Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
   const GroupTile tile(c, config);
   return with_parts(c, tile, target, operands, [&](const Contraction& part) {
-    return direct_kernels(part, tile, {.unroll = knob(config, "unroll")}, target, operands);
+    return direct_kernels(part, tile, {knob(config, "unroll"), has_half_products(c, target)}, target,
+                          operands);
   });
 }
 
 }  // namespace
+
+int depth_lanes(const Contraction& c) { return c.lhs_is_packed && c.depth % 4 == 0 ? 4 : 1; }
+
+bool has_half_products(const Contraction& c, const Target& target) {
+  return c.half_storage && target.device.has_extension("cl_khr_fp16");
+}
 
 Kernels direct_kernels(const Contraction& c, const GroupTile& tile, const DirectOptions& options,
                        const Target& target, ir::Operands& operands) {
   const int lanes = depth_lanes(c);
   const int step_depth = lanes * options.unroll * tile.slices;
   const int padded_depth = ir::round_up(c.depth, step_depth);
-  const ir::PackedRhs rhs =
-      ir::pack_rhs(operands, c, tile.block_columns(), padded_depth, c.taps * padded_depth);
+  const int panel_width = tile.own_columns ? tile.tile_vectors * tile.lanes : tile.block_columns();
+  const ir::PackedRhs rhs = ir::pack_rhs(operands, c, panel_width, padded_depth, c.taps * padded_depth);
   GroupNest group(c, tile);
   Nest& nest = group.nest;
+  const Halide::Type type = ir::compute_type(c.result);
+  const Halide::Type product_type = options.half_products ? Halide::Float(16) : type;
 
-  const auto first_k = [&](const Expr& vector, const Expr& step) {
-    return step * step_depth + (group.slice * options.unroll + vector) * lanes;
+  const auto weight = [&](const Expr& column, const Expr& k, const Expr& step, const Expr& tap) {
+    const Expr panel = !tile.own_columns
+                           ? group.column_block
+                           : Halide::min(group.column_block * tile.column_threads + group.column_thread,
+                                         ceil_div(c.columns, panel_width) - 1);
+    return rhs.at(group.batch, panel, tap * padded_depth + step * step_depth + k, column);
   };
+  const Halide::Var x("x");
+  const Halide::Var y("y");
+  const Halide::Var step("step");
+  const Halide::Var tap_index("tap");
+  Halide::Func staged = nest.new_function("rhs_block");
+  if (options.stage_weights) staged(x, y, step, tap_index, nest.axis(1)) = weight(x, y, step, tap_index);
+
+  const auto first_k = [&](const Expr& vector) { return (group.slice * options.unroll + vector) * lanes; };
   Stage left = nest.hold("left", {{options.unroll, tile.tile_rows}, lanes, 2}, [&](const Coordinates& at) {
-    const Expr k = first_k(at[0], at[2]);
+    const Expr k = at[2] * step_depth + first_k(at[0]);
     const Expr exists = padded_depth == c.depth ? Halide::cast<bool>(true) : k < c.depth;
-    return ir::zero_unless(
-        exists, c.lhs(group.batch, group.readable_row(group.local_row(at[1])), at[3], k + nest.lane()));
+    return Halide::cast(product_type,
+                        ir::zero_unless(exists, c.lhs(group.batch, group.readable_row(group.local_row(at[1])),
+                                                      at[3], k + nest.lane())));
   });
   Stage right =
       nest.hold("right", {{tile.tile_vectors, lanes, options.unroll}, 0, 2}, [&](const Coordinates& at) {
-        return rhs.at(group.batch, group.column_block, at[4] * padded_depth + first_k(at[2], at[3]) + at[1],
-                      group.local_column(at[0]));
+        const Expr column = tile.own_columns ? at[0] * tile.lanes + nest.lane() : group.local_column(at[0]);
+        const Expr k = first_k(at[2]) + at[1];
+        return Halide::cast(product_type, options.stage_weights
+                                              ? staged(column, k, at[3], at[4], nest.axis(1))
+                                              : weight(column, k, at[3], at[4]));
       });
-  const Halide::Type type = ir::compute_type(c.result);
-  const Halide::RDom r = reduction_domain(
-      "k", {lanes, options.unroll, padded_depth / step_depth, c.tap_width, c.taps / c.tap_width});
-  const Expr tap = r[4] * c.tap_width + r[3];
-  Stage sum =
-      nest.accumulate("sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
-                      [&](const Expr& total, const Coordinates& at) {
-                        return total + Halide::cast(type, left.in_lane(r[0], {r[1], at[1], r[2], tap})) *
-                                           Halide::cast(type, right({at[0], r[0], r[1], r[2], tap}));
-                      });
-  sum.func.update().unroll(r[0]).unroll(r[1]);
-  left.func.compute_at(sum.func, r[2]);
-  right.func.compute_at(sum.func, r[2]);
+
+  const int values = lanes * options.unroll;
+  const int terms = options.half_products ? values : 1;
+  const Halide::RDom r =
+      reduction_domain("k", {values / terms, padded_depth / step_depth, c.tap_width, c.taps / c.tap_width});
+  const Expr tap = r.w * c.tap_width + r.z;
+  Stage sum = nest.accumulate("sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
+                              [&](const Expr& total, const Coordinates& at) {
+                                Expr products;
+                                for (int term = 0; term < terms; ++term) {
+                                  const Expr k = r.x * terms + term;
+                                  const Expr product = left.in_lane(k % lanes, {k / lanes, at[1], r.y, tap}) *
+                                                       right({at[0], k % lanes, k / lanes, r.y, tap});
+                                  products = term == 0 ? product : products + product;
+                                }
+                                return total + Halide::cast(type, products);
+                              });
+  sum.func.update().unroll(r.x);
+  if (options.stage_weights) {
+    // The loop over threads goes inside those of the reduction, so that the group takes each step together.
+    sum.func.update().reorder(nest.axis(0), r.y, r.z, r.w);
+    fill_together(staged, tile.block_columns(), step_depth, tile.lanes, true, tile.threads());
+    staged.compute_at(sum.func, r.y);
+  }
+  const Halide::LoopLevel each_step =
+      options.stage_weights ? Halide::LoopLevel(sum.func, nest.axis(0)) : Halide::LoopLevel(sum.func, r.y);
+  left.func.compute_at(each_step);
+  right.func.compute_at(each_step);
 
   Kernels kernels;
   if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));

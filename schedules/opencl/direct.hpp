@@ -13,7 +13,17 @@ Scheme direct_scheme();
 struct DirectOptions {
   /// Vectors along k that a thread loads before it multiplies.
   int unroll = 1;
+  /// Multiplies and adds a step's values in half precision, and only the sum of steps in float32.
+  bool half_products = false;
+  /// The group copies each step's weights into local memory, and all its threads read them there.
+  bool stage_weights = false;
 };
+
+/// The lanes of the vectors in which the lhs is loaded.
+int depth_lanes(const ir::Contraction& contraction);
+
+/// Whether the operands are stored in half and the device computes in it.
+bool has_half_products(const ir::Contraction& contraction, const Target& target);
 
 Kernels direct_kernels(const ir::Contraction& contraction, const GroupTile& tile,
                        const DirectOptions& options, const Target& target, ir::Operands& operands);

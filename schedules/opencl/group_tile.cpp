@@ -96,7 +96,7 @@ GroupNest::GroupNest(const ir::Contraction& part, const GroupTile& tile)
       ir::unflatten(nest.axis(1), {part.batches, tile.row_blocks(), tile.column_blocks()});
   slice = thread[0];
   row_thread_ = thread[1];
-  column_thread_ = thread[2];
+  column_thread = thread[2];
   batch = group[0];
   row_block_ = group[1];
   column_block = group[2];
@@ -140,6 +140,37 @@ ir::Kernel GroupNest::finish(const Stage& sum) {
     return element;
   });
   return nest.kernel();
+}
+
+void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads) {
+  using Halide::Var;
+  const Var x = block.args()[0];
+  const Var y = block.args()[1];
+  const Var lane("lane");
+  const Var vector("vector");
+  const Var round("round");
+  const Var thread("copier");
+  block.bound(x, 0, width)
+      .bound(y, 0, height)
+      .store_in(Halide::MemoryType::GPUShared)
+      .split(x, x, lane, lanes);
+  if (along_x) {
+    block.fuse(x, y, vector);
+  } else {
+    block.reorder(lane, y, x).fuse(y, x, vector);
+  }
+  block
+      .split(vector, round, thread, std::min(threads, width / lanes * height),
+             Halide::TailStrategy::GuardWithIf)
+      .reorder(lane, round, thread)
+      .unroll(round)
+      .gpu_threads(thread);
+  if (lanes > 1) block.vectorize(lane);
+}
+
+double padded_work(const ir::Contraction& contraction, const GroupTile& tile, const Target& target) {
+  return 1.0 * tile.groups() * tile.block_rows() * tile.block_columns() * contraction.reduction() /
+         tile.parts / target.device.compute_units;
 }
 
 Kernels with_parts(const ir::Contraction& whole, const GroupTile& tile, const Target& target,

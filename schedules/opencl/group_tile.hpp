@@ -32,6 +32,8 @@ struct GroupTile {
 
   int batches, rows, columns, depth, sum_bytes;
   int lanes, tile_rows, tile_vectors, row_threads, column_threads, slices, parts;
+  /// Makes each thread's vectors neighbours, for devices where a thread does best to read a cache line alone.
+  bool own_columns = false;
 };
 
 /// The lanes of a vector of columns.
@@ -53,7 +55,10 @@ class GroupNest {
   /// The row within the block, and the column within the block, of a thread's sum.
   Expr local_row(const Expr& index) const { return index * tile_.row_threads + row_thread_; }
   Expr local_column(const Expr& vector) const {
-    return (vector * tile_.column_threads + column_thread_) * tile_.lanes + nest.lane();
+    return (tile_.own_columns ? column_thread * tile_.tile_vectors + vector
+                              : vector * tile_.column_threads + column_thread) *
+               tile_.lanes +
+           nest.lane();
   }
   /// A row of the contraction that is safe to read: past the last, the last.
   Expr readable_row(const Expr& local) const;
@@ -61,13 +66,20 @@ class GroupNest {
   ir::Kernel finish(const Stage& sum);
 
   Nest nest;
-  Expr batch, column_block, slice;
+  Expr batch, column_block, column_thread, slice;
 
  private:
   const ir::Contraction& part_;
   const GroupTile& tile_;
-  Expr row_block_, row_thread_, column_thread_;
+  Expr row_block_, row_thread_;
 };
+
+/// Has a group's threads fill `block`, a function of (x, y, ...) in local memory, with a vector of x each.
+/// Neighbouring threads take neighbouring vectors along x, or else along y.
+void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads);
+
+/// The multiply-adds that the tile runs, those past the edges included, for a compute unit.
+double padded_work(const ir::Contraction& contraction, const GroupTile& tile, const Target& target);
 
 /// Builds the scheme's kernel through `kernels`, with the split into parts around it.
 Kernels with_parts(const ir::Contraction& whole, const GroupTile& tile, const Target& target,

@@ -111,32 +111,6 @@ Config default_config(const Contraction& c, const Target& target) {
                   std::bind_front(estimate, std::cref(c), std::cref(target)));
 }
 
-/// Has the group's threads fill `block`, a function of (x, y, step, group), a vector of x each.
-void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads) {
-  const Var x = block.args()[0];
-  const Var y = block.args()[1];
-  const Var lane("lane");
-  const Var vector("vector");
-  const Var round("round");
-  const Var thread("copier");
-  block.bound(x, 0, width)
-      .bound(y, 0, height)
-      .store_in(Halide::MemoryType::GPUShared)
-      .split(x, x, lane, lanes);
-  if (along_x) {
-    block.fuse(x, y, vector);
-  } else {
-    block.reorder(lane, y, x).fuse(y, x, vector);
-  }
-  block
-      .split(vector, round, thread, std::min(threads, width / lanes * height),
-             Halide::TailStrategy::GuardWithIf)
-      .reorder(lane, round, thread)
-      .unroll(round)
-      .gpu_threads(thread);
-  if (lanes > 1) block.vectorize(lane);
-}
-
 Kernels part_kernels(const Contraction& c, const Staging& staging, const Target& target,
                      ir::Operands& operands) {
   const GroupTile& tile = staging.tile;

@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "core/hash.hpp"
 #include "ir/elementwise.hpp"
+#include "targets/opencl/block_reads.hpp"
 #include "targets/opencl/expressions.hpp"
 #include "targets/opencl/local_memory.hpp"
 
@@ -163,7 +164,6 @@ std::string declare_parameters(const ir::Plan& plan, const ir::Kernel& kernel,
                       ir::storage_type(buffer.dtype), index == kernel.destination};
     expressions.arrays[ir::buffer_name(index)] = array;
     if (array.space == Space::Image) {
-      expressions.image_pitches[ir::buffer_name(index)] = static_cast<int>(4 * buffer.image_width);
       parameters.push_back(
           fmt::format("{} image2d_t {}", array.writable ? "__write_only" : "__read_only", array.name));
     } else {
@@ -195,8 +195,11 @@ GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) 
   if (kernel.prefetch != ir::Prefetch::None) body = prefetch_local_arrays(body, arrays);
   body = insert_barriers(common_subexpression_elimination(body), arrays);
 
+  if (kernel.subgroup_size > 0) body = use_block_reads(body, kernel.subgroup_size);
+
   const Survey survey(body);
   Source source(survey.has_half_arithmetic);
+  if (kernel.subgroup_size > 0) source.require_extension("cl_intel_subgroups");
   ExpressionPrinter expressions(source);
   const std::string parameters = declare_parameters(plan, kernel, lowered.buffers, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);

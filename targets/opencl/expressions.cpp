@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "targets/opencl/block_reads.hpp"
 #include "targets/opencl/privatize.hpp"
 
 namespace tilewright::targets {
@@ -153,26 +154,39 @@ Term ExpressionPrinter::select(const Select& choice) {
   return source_.declare(choice.type, fmt::format("{} ? {} : {}", test, yes, no));
 }
 
+Place ExpressionPrinter::texel_place(const Array& image, const Expr& address) {
+  const auto* repeated = address.as<Broadcast>();
+  const auto* call = (repeated != nullptr ? repeated->value : address).as<Call>();
+  if (call == nullptr || call->name != ir::kTexelAddressCall) refuse(address);
+  const std::vector<Expr>& parts = call->args;
+  const auto* columns = parts[0].as<Ramp>();
+  const bool whole = columns != nullptr && is_const_one(columns->stride) &&
+                     parts[2].as<Broadcast>() != nullptr && equal(parts[1], Ramp::make(0, 1, 4));
+
+  const Term texel = source_.hold(print((whole ? columns->base : parts[0]) >> 2));
+  const Term row = source_.hold(print(parts[2]));
+  return {image, address.type().lanes(), whole, whole, whole ? Term{} : print(parts[1]), texel, row};
+}
+
+Term ExpressionPrinter::block_read(const Load& first) {
+  const Place from = place(first.name, first.index, {});
+  return source_.declare(first.type,
+                         fmt::format("as_{}(intel_sub_group_block_read((const __global uint*)({} + {})))",
+                                     source_.type_name(first.type), from.array.name, from.index.text));
+}
+
 Place ExpressionPrinter::place(const std::string& array, const Expr& index,
                                const ModulusRemainder& alignment) {
+  if (arrays.at(array).space == Space::Image) return texel_place(arrays.at(array), index);
   const int lanes = index.type().lanes();
   const auto* ramp = index.as<Ramp>();
   Place result{arrays.at(array), lanes, lanes == 1 || (ramp != nullptr && is_const_one(ramp->stride))};
-  Expr first = ramp != nullptr && result.dense ? ramp->base : index;
+  const Expr first = ramp != nullptr && result.dense ? ramp->base : index;
   if (result.dense) {
     const auto divides = [&](const ModulusRemainder& known) {
       return known.modulus % lanes == 0 && known.remainder % lanes == 0;
     };
     result.aligned = divides(alignment) || divides(modulus_remainder(first));
-  }
-  if (const auto pitch = image_pitches.find(array); pitch != image_pitches.end()) {
-    // Only a whole texel is sure to lie in one row.
-    if (lanes != 4 || !result.aligned) {
-      result.dense = result.aligned = false;
-      first = index;
-    }
-    result.row = source_.hold(print(simplify(first / pitch->second)));
-    first = simplify(first % pitch->second);
   }
   if (result.dense) result.constant = as_const_int(first);
   result.index = lanes == 1 ? print(first) : source_.hold(print(first));
@@ -238,8 +252,8 @@ Term ExpressionPrinter::call(const Call& invocation) {
     return function(type, type.is_bool() ? "!" : "~", arguments);
   if (invocation.is_intrinsic(Call::abs)) return function(type, type.is_float() ? "fabs" : "abs", arguments);
   if (invocation.is_intrinsic(Call::round)) return function(type, "rint", arguments);
+  if (invocation.name == kBlockReadCall) return block_read(*arguments[0].as<Load>());
   if (invocation.name == kShuffleCall) {
-    source_.require_extension("cl_intel_subgroups");
     // Every thread must take part, so the shuffle may not end up in one arm of a `?:`.
     return source_.hold(by_lanes(type, arguments, [](const Arguments& x) {
       return fmt::format("intel_sub_group_shuffle({}, (uint){})", x[0], x[1]);

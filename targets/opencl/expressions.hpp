@@ -23,8 +23,6 @@ class ExpressionPrinter {
 
   /// By Halide's names.
   std::map<std::string, Array> arrays;
-  /// The elements in a row of each image.
-  std::map<std::string, int> image_pitches;
 
  private:
   using Format = std::function<std::string(const std::vector<std::string>& arguments)>;
@@ -36,6 +34,8 @@ class ExpressionPrinter {
   Term division(const Expr& a, const Expr& b, bool remainder);
   Term cast(Halide::Type type, const Expr& value);
   Term select(const Halide::Internal::Select& choice);
+  Place texel_place(const Array& image, const Expr& address);
+  Term block_read(const Halide::Internal::Load& first);
   Term load(const Halide::Internal::Load& access);
   Term shuffle(const Halide::Internal::Shuffle& rearrangement);
   Term call(const Halide::Internal::Call& invocation);

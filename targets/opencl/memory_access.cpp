@@ -45,11 +45,9 @@ const char* image_suffix(const Source& source, const Array& array) {
 std::string read_texel(Source& source, const Place& place, int lane) {
   source.require(
       "__constant sampler_t texels = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;");
-  return fmt::format("read_image{}({}, texels, (int2)({} >> 2, {}))", image_suffix(source, place.array),
-                     place.array.name, lane_index(place, lane), place.row.lane(lane));
+  return fmt::format("read_image{}({}, texels, (int2)({}, {}))", image_suffix(source, place.array),
+                     place.array.name, place.texel.lane(lane), place.row.lane(lane));
 }
-
-bool is_texel(const Place& place) { return place.aligned && place.lanes == 4; }
 
 }  // namespace
 
@@ -59,7 +57,8 @@ std::string read_lane(Source& source, const Place& place, int lane) {
     source.require(fmt::format(
         "{0} {0}_lane({0}4 v, int i) {{ return (i & 2) ? ((i & 1) ? v.w : v.z) : ((i & 1) ? v.y : v.x); }}",
         type));
-    return fmt::format("{}_lane({}, {})", type, read_texel(source, place, lane), lane_index(place, lane));
+    return fmt::format("{}_lane({}, {})", type, read_texel(source, place, lane),
+                       place.aligned ? std::to_string(lane) : place.index.lane(lane));
   }
   if (converts_half(source, place.array))
     return fmt::format("vload_half({}, {})", lane_index(place, lane), place.array.name);
@@ -78,7 +77,7 @@ Term read(Source& source, const Place& place) {
   const Halide::Type type = array.type.with_lanes(place.lanes);
   if (place.lanes == 1) return {type, read_lane(source, place, 0)};
   if (array.space == Space::Image) {
-    if (is_texel(place)) return source.declare(type, read_texel(source, place, 0));
+    if (place.aligned) return source.declare(type, read_texel(source, place, 0));
   } else if (const auto whole = vector_element(source, place)) {
     return array.space == Space::Private ? Term{type, *whole} : source.declare(type, *whole);
   } else if (place.dense && array.space != Space::Private) {
@@ -95,9 +94,9 @@ Term read(Source& source, const Place& place) {
 
 void write(Source& source, const Place& place, const Term& value) {
   const Array& array = place.array;
-  if (array.space == Space::Image && is_texel(place)) {
-    source.line(fmt::format("write_image{}({}, (int2)({} >> 2, {}), {});", image_suffix(source, array),
-                            array.name, place.index.text, place.row.text, source.whole(value)));
+  if (array.space == Space::Image && place.aligned) {
+    source.line(fmt::format("write_image{}({}, (int2)({}, {}), {});", image_suffix(source, array), array.name,
+                            place.texel.lane(0), place.row.lane(0), source.whole(value)));
     return;
   }
   if (place.lanes > 1 && array.space != Space::Image) {

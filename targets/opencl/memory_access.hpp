@@ -24,10 +24,10 @@ struct Place {
   bool dense = false;
   /// True if they also start on a multiple of their number.
   bool aligned = false;
-  /// For an image, a column of elements: four to a texel.
+  /// In an image, the lane within the texel.
   Term index;
-  /// Of an image.
-  Term row;
+  /// In an image; `aligned` then means one whole texel.
+  Term texel, row;
   /// The first lane's index, if it is a constant and the lanes are dense.
   std::optional<int64_t> constant;
 };

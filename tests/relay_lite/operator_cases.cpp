@@ -50,8 +50,8 @@ struct Maker {
   unsigned seed = 0;
 };
 
-OperatorCase make_case(std::string name, bool heavy, Terms (*outputs)(Maker&)) {
-  return {std::move(name), heavy, [outputs] {
+OperatorCase make_case(std::string name, Terms (*outputs)(Maker&)) {
+  return {std::move(name), [outputs] {
             Maker maker;
             int count = 0;
             for (const Term& output : outputs(maker))
@@ -71,7 +71,7 @@ Terms division(Maker& m, DType dtype, double lowest) {
 
 void add_convolutions(std::vector<OperatorCase>& cases) {
   const auto add = [&](const char* name, Terms (*outputs)(Maker&)) {
-    cases.push_back(make_case(name, true, outputs));
+    cases.push_back(make_case(name, outputs));
   };
   add("conv_chain_with_residual", [](Maker& m) -> Terms {
     const Term stem =
@@ -114,6 +114,10 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
   add("depthwise", [](Maker& m) -> Terms {
     const Term x = m.conv(relu(m.input({2, 20, 9, 13})), {20, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 20});
     return {m.conv(clip(x, 0, 6), {20, 1, 5, 5}, {.strides = {2, 2}, .pads = {1, 2, 2, 2}, .groups = 20})};
+  });
+  add("depthwise_separable", [](Maker& m) -> Terms {
+    const Term x = m.conv(relu(m.input({1, 16, 5, 6})), {16, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 16});
+    return {m.conv(x, {24, 16, 1, 1})};
   });
   add("depthwise_multiplier_dilated", [](Maker& m) -> Terms {
     return {m.conv(relu(m.input({1, 7, 8, 11})), {14, 1, 3, 2},
@@ -162,7 +166,7 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
 
 void add_others(std::vector<OperatorCase>& cases) {
   const auto add = [&](const char* name, Terms (*outputs)(Maker&)) {
-    cases.push_back(make_case(name, false, outputs));
+    cases.push_back(make_case(name, outputs));
   };
   add("reductions", [](Maker& m) -> Terms {
     const Term x = m.input({3, 7, 5, 19});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <ostream>
+
 #include <string>
 #include <vector>
 
@@ -17,14 +17,9 @@ struct Example {
 
 struct OperatorCase {
   std::string name;
-  /// Whether the libraries schedule it in ways of their own.
-  bool heavy = false;
+
   std::function<Example()> make;
 };
-
-inline void PrintTo(const OperatorCase& operator_case, std::ostream* stream) {
-  *stream << operator_case.name;
-}
 
 const std::vector<OperatorCase>& operator_cases();
 

@@ -1,4 +1,5 @@
-// Every operator case on every target. A default run takes a slice of the sweep; --full takes all of it.
+// The operator cases on every target, opt level, precision and knob space. Each sweep is a suite. A default
+// run takes a slice of each; `scripts/test --full` takes all of it.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -11,69 +12,84 @@
 namespace tilewright::testing {
 namespace {
 
-class Operators : public ::testing::TestWithParam<OperatorCase> {
- protected:
-  void run_on(const std::string& target, const std::vector<int>& quick_levels) {
-    const Example example = GetParam().make();
-    const TensorMap expected = interpret(example.graph, example.inputs);
-    for (const int level : is_full_run() ? std::vector{0, 1, 2, 3} : quick_levels) {
-      SCOPED_TRACE("-O" + std::to_string(level));
-      const Package package = compile_for(example.graph, target, {.opt_level = level});
-      for (const Step& step : package.steps) EXPECT_EQ(step.kind, StepKind::Kernel) << step.reason;
-      expect_outputs(package, example.inputs, expected);
-    }
+void run_levels(const Example& example, const std::string& target, Precision precision,
+                const std::vector<int>& quick_levels) {
+  const TensorMap expected = interpret(example.graph, example.inputs);
+  for (const int level : is_full_run() ? std::vector{0, 1, 2, 3} : quick_levels) {
+    SCOPED_TRACE("-O" + std::to_string(level));
+    const Package package = compile_for(example.graph, target, {level, precision});
+    for (const Step& step : package.steps) EXPECT_EQ(step.kind, StepKind::Kernel) << step.reason;
+    expect_outputs(package, example.inputs, expected, precision == Precision::Fp32 ? 1e-4 : 2e-2);
   }
-
-  /// Draws configs from each knob space of each of the case's kernels.
-  void run_random_configs(const std::string& target_name, int quick_draws) {
-    const Example example = GetParam().make();
-    const Target target = resolve_targets(target_name, {})[0];
-    std::mt19937 generator(std::hash<std::string>{}(GetParam().name));
-    std::set<std::string> seen;
-    const Package package = compile_for(example.graph, target_name);
-    for (const Step& step : package.steps) {
-      const Workload workload = workload_of(step);
-      TensorMap inputs;
-      for (const Port& port : step.graph.inputs()) {
-        const TensorType& type = step.graph.type(port.value);
-        inputs[port.name] =
-            seeded(type, is_signed(type.dtype) ? -1 : 0, is_float(type.dtype) ? 1 : 2, generator());
-      }
-      const TensorMap expected = interpret(step.graph, inputs);
-      for (const SearchSpace& space : search_spaces(workload, target)) {
-        if (!is_full_run() && !seen.insert(space.schedule).second) continue;
-        for (int draws = is_full_run() ? 3 : quick_draws; draws > 0;) {
-          Choice choice{space.schedule};
-          for (const Knob& knob : space.knobs)
-            choice.config[knob.name] = knob.values[generator() % knob.values.size()];
-          if (find_violation(workload, target, choice)) continue;
-          SCOPED_TRACE(describe(workload) + " " + choice.schedule + " " +
-                       ::testing::PrintToString(choice.config));
-          expect_outputs(build_workload(workload, target, choice), inputs, expected);
-          --draws;
-        }
-      }
-    }
-  }
-};
-
-class HeavyOperators : public Operators {};
-
-TEST_P(Operators, Cpu) { run_on("cpu", {0, 3}); }
-TEST_P(Operators, OpenCl) { run_on("opencl", {3}); }
-TEST_P(HeavyOperators, CpuConfigs) { run_random_configs("cpu", 1); }
-TEST_P(HeavyOperators, OpenClConfigs) { run_random_configs("opencl", 1); }
-
-std::vector<OperatorCase> heavy_cases() {
-  std::vector<OperatorCase> cases = operator_cases();
-  std::erase_if(cases, [](const OperatorCase& operator_case) { return !operator_case.heavy; });
-  return cases;
 }
 
-INSTANTIATE_TEST_SUITE_P(, Operators, ::testing::ValuesIn(operator_cases()),
-                         ::testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, HeavyOperators, ::testing::ValuesIn(heavy_cases()),
-                         ::testing::PrintToStringParamName());
+/// Draws a config from the knob space of each schedule that qualifies for one of the example's kernels.
+void run_random_configs(const Example& example, const std::string& target_name) {
+  const Target target = resolve_targets(target_name, {})[0];
+  const Package package = compile_for(example.graph, target_name);
+  std::mt19937 generator(example.graph.values().size());
+  std::set<std::string> seen;
+  for (const Step& step : package.steps) {
+    const Workload workload = workload_of(step);
+    TensorMap inputs;
+    for (const Port& port : step.graph.inputs()) {
+      const TensorType& type = step.graph.type(port.value);
+      // Integers may be indices, and floats may go under a root.
+      inputs[port.name] =
+          is_float(type.dtype) ? seeded(type, 0.1, 0.9, generator()) : seeded(type, 0, 2, generator());
+    }
+    const TensorMap expected = interpret(step.graph, inputs);
+    for (const SearchSpace& space : search_spaces(workload, target)) {
+      if (!seen.insert(space.schedule).second && !is_full_run()) continue;
+      Choice choice{space.schedule};
+      do {
+        for (const Knob& knob : space.knobs)
+          choice.config[knob.name] = knob.values[generator() % knob.values.size()];
+      } while (find_violation(workload, target, choice));
+      SCOPED_TRACE(describe(workload) + " " + choice.schedule + " " +
+                   ::testing::PrintToString(choice.config));
+      expect_outputs(build_workload(workload, target, choice), inputs, expected);
+    }
+  }
+}
+
+class CaseTest : public ::testing::Test {
+ public:
+  explicit CaseTest(std::function<void()> body) : body_(std::move(body)) {}
+  void TestBody() override { body_(); }
+
+ private:
+  std::function<void()> body_;
+};
+
+/// `quick` names the cases of a default run; none stands for all.
+void add_sweep(const std::string& suite, const std::set<std::string>& quick,
+               const std::function<void(const Example&)>& run) {
+  for (const OperatorCase& operator_case : operator_cases()) {
+    if (!is_full_run() && !quick.empty() && !quick.contains(operator_case.name)) continue;
+    ::testing::RegisterTest(suite.c_str(), operator_case.name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
+                            [=] { return new CaseTest([=] { run(operator_case.make()); }); });
+  }
+}
+
+[[maybe_unused]] const bool kRegistered = [] {
+  const std::set<std::string> varied = {"conv_chain_with_residual", "conv_prime_channels_batch", "depthwise",
+                                        "deconv", "dense"};
+  const std::set<std::string> few = {"depthwise_separable", "dense"};
+  for (const std::string target : {"cpu", "opencl", "intel_gen9", "mali", "adreno"}) {
+    const bool cpu = target == "cpu";
+    // The vendors' libraries differ from the generic one only in convolution, matmul and pooling.
+    add_sweep(target + "_fp32", cpu || target == "opencl" ? std::set<std::string>{} : varied,
+              [=](const Example& example) {
+                run_levels(example, target, Precision::Fp32, cpu ? std::vector{0, 3} : std::vector{3});
+              });
+    add_sweep(target + "_fp16", cpu ? varied : few,
+              [=](const Example& example) { run_levels(example, target, Precision::Fp16, {3}); });
+    add_sweep(target + "_configs", cpu ? varied : few,
+              [=](const Example& example) { run_random_configs(example, target); });
+  }
+  return true;
+}();
 
 }  // namespace
 }  // namespace tilewright::testing

@@ -1,0 +1,121 @@
+// What the passes and the placement make of a graph. That the results are right is operators_test's part.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "relay_lite/builder.hpp"
+#include "relay_lite/compare.hpp"
+#include "relay_lite/operator_cases.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+using namespace build;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class Passes : public ::testing::Test {
+ protected:
+  Term input(const Shape& shape, DType dtype = DType::Float32) { return builder_.input("x", {dtype, shape}); }
+  Term weights(const Shape& shape) { return builder_.constant(seeded({DType::Float32, shape}, 0.5, 1)); }
+  Term pointwise(Term x, int64_t channels) {
+    return conv(x, weights({channels, x.extent(1), 1, 1}), weights({channels}));
+  }
+
+  /// OpenCL source needs no device, and is quick to generate.
+  Package compiled(Term output, int opt_level = 3, const std::string& target = "opencl",
+                   DeviceProfile device = {}) {
+    if (builder_.finish().outputs().empty()) builder_.output("y", output);
+    return compile_for(builder_.finish(), target, {.opt_level = opt_level, .profile = std::move(device)});
+  }
+
+  static std::vector<std::string> kernels(const Package& package) {
+    std::vector<std::string> names;
+    for (const Step& step : package.steps) {
+      std::string name = step.kind == StepKind::Transfer ? "transfer" : "";
+      for (const Node& node : step.graph.nodes()) name += (name.empty() ? "" : "+") + op_name(node.op);
+      names.push_back(name);
+    }
+    return names;
+  }
+
+ private:
+  GraphBuilder builder_;
+};
+
+TEST_F(Passes, BatchNormAndActivationJoinTheConvolutionFromO1) {
+  const Term y = relu(
+      batch_norm(pointwise(input({1, 4, 5, 5}), 8), weights({8}), weights({8}), weights({8}), weights({8})));
+  EXPECT_GE(compiled(y, 0).steps.size(), 5);
+  EXPECT_THAT(kernels(compiled(y, 1)), ElementsAre("Conv+Add+Max"));
+}
+
+TEST_F(Passes, BranchesKeepTheirOwnBiasAndTheLaterTakesTheResidual) {
+  const Term x = input({1, 4, 5, 5});
+  EXPECT_THAT(kernels(compiled(relu(pointwise(x, 8) + pointwise(x, 8)))),
+              ElementsAre("Conv+Add", "Conv+Add+Add+Max"));
+}
+
+TEST_F(Passes, ZeroPaddingFoldsIntoConvolutionButNotIntoMaxPool) {
+  const auto padded = [](Term x) { return pad(x, {0, 0, 1, 1}, {0, 0, 1, 1}); };
+  const Term y = max_pool(padded(pointwise(padded(input({1, 4, 5, 5})), 8)), {3, 3});
+  EXPECT_THAT(kernels(compiled(y)), ElementsAre("Conv+Add", "Pad", "MaxPool"));
+}
+
+TEST_F(Passes, ConcatAndViewsCostNoKernelAndChannelsGoInnermost) {
+  const Term x = input({1, 4, 5, 5});
+  const Package package =
+      compiled(pointwise(slice(concat({pointwise(x, 3), pointwise(x, 5)}, 1), 1, 1, 7), 2));
+  ASSERT_THAT(kernels(package), ElementsAre("Conv+Add", "Conv+Add", "Conv+Add"));
+  EXPECT_EQ(package.steps[0].outputs[0].buffer, package.steps[1].outputs[0].buffer);
+  EXPECT_THAT(package.steps[2].inputs[0].layout.strides, ElementsAre(200, 1, 40, 8));
+}
+
+TEST_F(Passes, AChainSharesTwoPoolsAndEqualKernelsShareAProgram) {
+  Term x = input({1, 8, 5, 5});
+  for (int layer = 0; layer < 9; ++layer) x = relu(pointwise(x, 8));
+  const Package package = compiled(x);
+  std::set<int> pools;
+  for (size_t step = 0; step + 1 < package.steps.size(); ++step)
+    pools.insert(package.buffers[package.steps[step].outputs[0].buffer].pool);
+  EXPECT_EQ(pools.size(), 2);
+  // The first and the last meet the model's own layout.
+  EXPECT_EQ(package.programs.size(), 3);
+}
+
+TEST_F(Passes, SourceIsTheSameEachTime) {
+  const Term y = softmax(conv(input({1, 16, 9, 9}), weights({16, 16, 3, 3}), {}, {.pads = {1, 1, 1, 1}}));
+  const Package first = compiled(y);
+  const Package second = compiled(y);
+  ASSERT_EQ(first.programs.size(), second.programs.size());
+  for (size_t index = 0; index < first.programs.size(); ++index)
+    EXPECT_EQ(first.programs[index].source, second.programs[index].source);
+}
+
+TEST_F(Passes, ANodeRunsOnTheFirstTargetThatCanTakeIt) {
+  const Term y = sum(cast(transpose(softmax(input({4, 6})), {1, 0}), DType::Float64), {1});
+  const Package listed = compiled(y, 3, "opencl,cpu");
+  EXPECT_THAT(kernels(listed), ElementsAre("Softmax", "transfer", "Cast", "ReduceSum"));
+  EXPECT_EQ(listed.steps[0].target, "opencl");
+  EXPECT_EQ(listed.steps[2].target, "cpu");
+  EXPECT_THAT(listed.steps[2].reason, HasSubstr("not on opencl: the device lacks cl_khr_fp64"));
+  EXPECT_EQ(compiled(y).steps.back().target, "reference");
+}
+
+TEST_F(Passes, AdrenoFallsBackToABufferForATensorThatPassesTheImageLimit) {
+  const Term y = pointwise(pointwise(pointwise(input({1, 4, 2, 40}), 4), 8), 4);
+  const Package package = compiled(y, 3, "adreno", {.image2d_max_width = 64, .image2d_max_height = 64});
+  EXPECT_EQ(package.steps[0].outputs[0].layout.image_width, 40);
+  EXPECT_EQ(package.steps[1].outputs[0].layout.image_width, 0);
+  EXPECT_THAT(package.steps[1].reason, HasSubstr("80x2 texels would pass the device's 64x64"));
+}
+
+TEST_F(Passes, AdrenoWithoutImagesLeavesTheKernelToGenericOpenCl) {
+  const Package package = compiled(pointwise(input({1, 4, 5, 5}), 8), 3, "adreno");
+  EXPECT_EQ(package.steps[0].target, "opencl");
+  EXPECT_THAT(package.steps[0].reason, HasSubstr("the device has no images"));
+}
+
+}  // namespace
+}  // namespace tilewright::testing

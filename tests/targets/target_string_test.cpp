@@ -1,0 +1,46 @@
+#include "targets/target_string.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "core/error.hpp"
+
+namespace tilewright {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+std::vector<Target> resolve(const std::string& text) {
+  return resolve_targets(text, {.profile = DeviceProfile{}});
+}
+
+TEST(TargetString, TakesTvmSpellingsAndLists) {
+  EXPECT_EQ(target_string(resolve("opencl -device=mali, llvm")), "mali,cpu");
+  EXPECT_EQ(target_string(resolve("intel_graphics,OpenCL --device=adreno,reference")),
+            "intel_gen9,adreno,reference");
+}
+
+TEST(TargetString, VectorWidthFollowsTheProcessor) {
+  const auto unit = [](const std::string& text) {
+    const CpuProfile cpu = resolve(text)[0].cpu;
+    return std::pair(cpu.vector_bytes, cpu.vector_registers);
+  };
+  EXPECT_EQ(unit("cpu -mtriple=aarch64-linux-android"), std::pair(16, 32));
+  EXPECT_EQ(unit("cpu -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3"), std::pair(32, 16));
+  EXPECT_EQ(unit("cpu -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512"), std::pair(64, 32));
+}
+
+TEST(TargetString, RefusalsSayWhatWasExpected) {
+  const auto refuses = [](const std::string& text, const std::string& words) {
+    EXPECT_THAT([&] { resolve(text); }, ThrowsMessage<InputError>(HasSubstr(words))) << text;
+  };
+  refuses("cuda", "unknown target \"cuda\": expected auto, cpu, opencl");
+  refuses("cpu,", "unknown target \"\"");
+  refuses("cpu -device=mali", "unknown flag -device");
+  refuses("opencl mali", "a flag such as -device=mali");
+  refuses("cpu -mtriple=riscv64-linux-gnu", "expected aarch64-linux-gnu");
+}
+
+}  // namespace
+}  // namespace tilewright
