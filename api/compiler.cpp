@@ -59,6 +59,8 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
     : options_(std::move(options)),
       runner_(Runner::open(options_.remote, options_.reporter)),
       profile_(std::move(profile)) {
+  if (options_.winograd_tile != 0 && options_.winograd_tile != 2 && options_.winograd_tile != 4)
+    throw InputError("expected a Winograd tile of 0, 2 or 4, got {}", options_.winograd_tile);
   if (!options_.simulate.empty()) profile_ = find_profile(options_.simulate);
   if (profile_ && !profile_->assumed.empty())
     options_.reporter.note("the profile assumes cautious values for " + join(profile_->assumed));
@@ -69,6 +71,7 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
   const auto machine = options_.remote ? std::optional(runner_.describe()) : std::nullopt;
   targets_ = machine ? resolve_for_agent(target, wanted, *machine, options_.reporter)
                      : resolve_targets(target, wanted, options_.reporter);
+  for (Target& each : targets_) each.winograd_tile = options_.winograd_tile;
   if (!uses_opencl() && options_.precision != PrecisionChoice::Fp32)
     options_.reporter.note("half precision is for OpenCL targets, so this one runs in fp32");
   if (profile_ && uses_opencl() && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))

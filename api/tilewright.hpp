@@ -38,6 +38,8 @@ enum class PrecisionChoice {
 struct CompileOptions {
   int opt_level = 3;
   PrecisionChoice precision = PrecisionChoice::Fp32;
+  /// The largest output tile that Winograd may use: 4, 2, or 0 to forbid it.
+  int winograd_tile = 4;
   /// CPU threads; 0 for every core.
   int threads = 0;
   /// An OpenCL device by index or by a part of its name; empty for the best one.

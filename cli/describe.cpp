@@ -129,6 +129,7 @@ Json package_json(const Package& package) {
           {"inputs", ports_json(package.inputs)},
           {"outputs", ports_json(package.outputs)},
           {"launches", totals.launches},
+          {"max_kernel_ms", package.max_kernel_ms},
           {"programs", package.programs.size()},
           {"flops", totals.flops},
           {"weight_bytes", totals.weight_bytes},

@@ -1,6 +1,7 @@
 #include "cli/flags.hpp"
 
 #include <charconv>
+#include <sstream>
 #include <utility>
 
 #include "accuracy/inputs.hpp"
@@ -14,22 +15,21 @@ namespace {
 
 /// NAME=1x3x224x224. Commas serve as well, and the name may hold anything.
 std::pair<std::string, Shape> parse_shape(const std::string& text) {
-  const auto refusal = [&] { return InputError("--shape: expected NAME=1x3x224x224, got \"{}\"", text); };
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos || equals == 0) throw refusal();
-  std::string extents = text.substr(equals + 1);
-  std::erase_if(extents,
-                [](char letter) { return std::string_view(" ()[]").find(letter) != std::string::npos; });
-  Shape shape;
-  const char* const end = extents.data() + extents.size();
-  for (const char* next = extents.data(); extents != "scalar"; ++next) {
-    const auto parsed = std::from_chars(next, end, shape.emplace_back());
-    next = parsed.ptr;
-    if (parsed.ec != std::errc() || shape.back() < 0) throw refusal();
-    if (next == end) break;
-    if (*next != 'x' && *next != 'X' && *next != ',') throw refusal();
+  const auto shape =
+      equals == std::string::npos || equals == 0 ? std::nullopt : parse_extents(text.substr(equals + 1));
+  if (!shape) throw InputError("--shape: expected NAME=1x3x224x224, got \"{}\"", text);
+  return {text.substr(0, equals), *shape};
+}
+
+/// Each list is NAME,...
+std::vector<std::string> split_names(const std::vector<std::string>& lists) {
+  std::vector<std::string> names;
+  for (const std::string& list : lists) {
+    std::istringstream stream(list);
+    for (std::string name; std::getline(stream >> std::ws, name, ',');) names.push_back(name);
   }
-  return {text.substr(0, equals), shape};
+  return names;
 }
 
 template <typename Ports>
@@ -61,6 +61,7 @@ void Flags::add_model_flags(Command& command) {
       .integer("-O,--opt-level", opt_level, 0, 3, "-O0 to -O3 (default)")
       .option("--input", "FILE", inputs, "The inputs by name: FILE.npz, or NAME=FILE.npy")
       .option("--shape", "NAME=1x3x224x224", shapes, "An input's shape, where the model leaves it open")
+      .option("--outputs", "NAME,...", cut_at, "Cut the model at these tensors, which become its outputs")
       .option("--weights", "FILE", weights, "A Caffe model's .caffemodel (default: that of the same stem)")
       .choice("--precision", precision, {"fp32", "fp16", "auto"},
               "auto keeps in fp32 the layers that need it")
@@ -132,8 +133,24 @@ TensorMap read_arrays(const std::vector<std::string>& files, const std::string& 
   return arrays;
 }
 
+std::optional<Shape> parse_extents(std::string text) {
+  std::erase_if(text,
+                [](char letter) { return std::string_view(" ()[]").find(letter) != std::string::npos; });
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); text != "scalar"; ++next) {
+    const auto parsed = std::from_chars(next, end, shape.emplace_back());
+    next = parsed.ptr;
+    if (parsed.ec != std::errc() || shape.back() < 0) return std::nullopt;
+    if (next == end) break;
+    if (*next != 'x' && *next != 'X' && *next != ',') return std::nullopt;
+  }
+  return shape;
+}
+
 Model load_model(const Flags& flags) {
-  LoadOptions options{.inputs = read_arrays(flags.inputs), .weights = flags.weights};
+  LoadOptions options{
+      .inputs = read_arrays(flags.inputs), .weights = flags.weights, .outputs = split_names(flags.cut_at)};
   for (const std::string& text : flags.shapes) {
     const auto [name, shape] = parse_shape(text);
     if (options.shapes.try_emplace(name, shape).first->second != shape)
@@ -168,6 +185,7 @@ Package load_compiled(const Flags& flags) {
     terminal_reporter().note("a package keeps the precision that it was compiled with");
   refuse(flags.opt_level >= 0 && flags.opt_level != package.opt_level, "another opt level");
   refuse(!flags.shapes.empty(), "--shape");
+  refuse(!flags.cut_at.empty(), "--outputs");
   return package;
 }
 

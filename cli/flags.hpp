@@ -12,7 +12,7 @@ namespace tilewright::cli {
 
 struct Flags {
   std::string model;
-  std::vector<std::string> targets, shapes, inputs, samples, remotes;
+  std::vector<std::string> targets, shapes, inputs, cut_at, samples, remotes;
   std::string precision = "fp32", device, simulate, database, weights;
   /// -1 where none was given.
   int64_t opt_level = -1;
@@ -41,6 +41,9 @@ struct Model {
   /// From --input; empty without it.
   TensorMap inputs;
 };
+
+/// Such as "1x3x224x224" or "1,3,224,224". Empty if the text is no shape.
+std::optional<Shape> parse_extents(std::string text);
 
 /// Reads MODEL, with shapes from --shape and --input.
 Model load_model(const Flags& flags);

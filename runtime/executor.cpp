@@ -65,8 +65,8 @@ Executor::Executor(Package package, const SessionOptions& options) : package_(st
     pool_.emplace(threads_);
   }
   set_arguments();
-  if (kernels_ && options.max_kernel_ms > 0) {
-    kernels_->slice(options.max_kernel_ms);
+  if (kernels_ && (options.max_kernel_ms > 0 || package_.max_kernel_ms > 0)) {
+    kernels_->slice(options.max_kernel_ms > 0 ? options.max_kernel_ms : package_.max_kernel_ms);
     storage_->reset();
   }
   finish();
@@ -86,7 +86,7 @@ void Executor::open_device(const SessionOptions& options) {
   int in_flight =
       device.integrated || options.simulate ? kIntegratedLaunchesInFlight : kDiscreteLaunchesInFlight;
   // Slices that are sent together run as one job, and the screen would get no turn between them.
-  if (options.max_kernel_ms > 0) in_flight = 2;
+  if (options.max_kernel_ms > 0 || package_.max_kernel_ms > 0) in_flight = 2;
   queue_->limit_launches_in_flight(options.max_launches_in_flight > 0 ? options.max_launches_in_flight
                                                                       : in_flight);
   kernels_.emplace(package_, *queue_,

@@ -132,6 +132,9 @@ struct Package {
   std::vector<Step> steps;
   /// An output may lie in a constant or in an input's buffer.
   std::vector<NamedView> inputs, outputs;
+
+  /// The default for SessionOptions::max_kernel_ms.
+  double max_kernel_ms = 0;
 };
 
 }  // namespace tilewright

@@ -37,6 +37,7 @@ Package read_package(const Json& json, std::span<const Tensor> tensors) {
       throw InputError("the package is damaged: a tensor is missing");
     return tensors[index.get<size_t>()];
   };
+  package.max_kernel_ms = json.value("max_kernel_ms", 0.0);
   if (json.contains("device")) package.device = json["device"].get<DeviceProfile>();
   if (json.contains("native_library")) {
     const auto code = tensor(json["native_library"]).bytes();
@@ -78,6 +79,7 @@ Archive package_to_archive(const Package& package) {
     return archive.tensors.size() - 1;
   };
   Json json = package;
+  json["max_kernel_ms"] = package.max_kernel_ms;
   if (package.device) json["device"] = *package.device;
   if (!package.native_library.empty()) {
     Tensor code({DType::UInt8, {std::ssize(package.native_library)}});

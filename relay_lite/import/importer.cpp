@@ -193,7 +193,8 @@ void refuse_lookalikes(std::span<const std::byte> bytes, const std::filesystem::
   if (text.starts_with("\x89HDF"))
     throw InputError(
         "this is an HDF5 file: convert the model to ONNX, TFLite or a .caffemodel, and pass that");
-  if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html"))
+  const std::string_view start = text.substr(std::min(text.find_first_not_of(" \r\n"), text.size()));
+  if (start.starts_with("<!DOCTYPE") || start.starts_with("<!doctype") || start.starts_with("<html"))
     throw InputError("this is a web page, not an ONNX, TFLite or Caffe model: download the raw file");
 }
 
