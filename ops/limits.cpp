@@ -13,7 +13,8 @@ void check_limits(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t extent : shape) {
     if (extent < kDynamic) throw InputError("the shape {} has a negative extent", to_string(shape));
-    if (extent > kMaxTensorElements || (count *= std::max<int64_t>(extent, 1)) > kMaxTensorElements)
+    count *= std::clamp<int64_t>(extent, 1, kMaxTensorElements + 1);
+    if (count > kMaxTensorElements)
       throw InputError("the shape {} is past the limit of {} elements", to_string(shape), kMaxTensorElements);
   }
 }

@@ -74,8 +74,10 @@ int64_t checked_index(int64_t index, int64_t extent);
 
 /// Steps `coordinates` to the next element of `shape` in row-major order.
 inline void advance(std::vector<int64_t>& coordinates, const Shape& shape) {
-  for (size_t axis = coordinates.size(); axis-- > 0 && ++coordinates[axis] == shape[axis];)
+  for (size_t axis = coordinates.size(); axis-- > 0;) {
+    if (++coordinates[axis] < shape[axis]) return;
     coordinates[axis] = 0;
+  }
 }
 
 /// Calls `function(T{})` with the widest type of `dtype`'s family: double, int64_t or uint64_t.

@@ -82,6 +82,13 @@ Expr error_function(const Expr& argument) {
 class MathExpander : public IRMutator {
   using IRMutator::visit;
 
+  /// Under fast-math, LLVM takes its own widening as a promise of a finite value, so this one works on the
+  /// bits.
+  Expr visit(const Cast* conversion) override {
+    if (conversion->value.type().element_of() != Halide::Float(16)) return IRMutator::visit(conversion);
+    return Halide::cast(conversion->type, float16_to_float32(mutate(conversion->value)));
+  }
+
   Expr visit(const Call* call) override {
     if (call->call_type != Call::PureExtern) return IRMutator::visit(call);
     const std::string name = call->name.substr(0, call->name.rfind("_f"));

@@ -18,8 +18,8 @@ FULL = os.environ.get("TILEWRIGHT_FULL") == "1"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the models in ../shared")
 slow = pytest.mark.skipif(not FULL, reason="slow: scripts/test --full runs it")
 
-# What tests of an importer run on. The targets' own tests cover the primitives.
-TARGETS = ["reference", pytest.param("cpu", marks=slow), pytest.param("opencl", marks=slow)]
+# What tests of an importer run on. By default the targets' own tests cover the primitives.
+TARGETS = ["reference", "cpu", "opencl"] if FULL else ["reference"]
 
 
 class RefusedError(Exception):

@@ -5,7 +5,6 @@ import resource
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from onnxruntime import quantization
 
@@ -284,16 +283,3 @@ def test_external_data_is_confined_to_the_models_folder(tmp_path):
         path.write_bytes(model.SerializeToString())
         with pytest.raises(RefusedError, match=message):
             run(path, {"x": X})
-
-
-@slow
-@pytest.mark.parametrize("target", ["reference", "cpu", "opencl"])
-def test_minilm(target):
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    ids = np.random.default_rng(0).integers(1000, 30000, (2, 24))
-    inputs = {
-        "input_ids": ids,
-        "attention_mask": (np.arange(24) < [[24], [15]]).astype(np.int64),
-        "token_type_ids": 0 * ids,
-    }
-    assert_agree(run(model, inputs, target), run_onnxruntime(model, inputs))

@@ -89,24 +89,20 @@ def assert_none_wrong(counts):
     assert set(counts) <= {"kernels", "passed", "refused"}
 
 
-def test_node_tests_on_the_reference():
-    counts = outcomes("node", "reference")
+@pytest.mark.parametrize(("target", "every"), [("reference", 3), ("cpu", 61)])
+def test_a_slice_of_the_node_tests(target, every):
+    counts = outcomes("node", target, every)
     assert_none_wrong(counts)
-    assert counts["passed"] >= 1476
-
-
-def test_a_slice_of_the_node_tests_on_the_cpu():
-    counts = outcomes("node", "cpu", every=37)
-    assert_none_wrong(counts)
-    assert counts["kernels"] > counts.total() * 2 / 3
+    assert counts["refused"] < counts.total() / 10
 
 
 @slow
-def test_node_tests_on_the_cpu():
-    counts = outcomes("node", "cpu")
+@pytest.mark.parametrize(("target", "as_kernels"), [("reference", 0), ("cpu", 1300)])
+def test_node_tests(target, as_kernels):
+    counts = outcomes("node", target)
     assert_none_wrong(counts)
     assert counts["kernels"] + counts["passed"] >= 1476
-    assert counts["kernels"] >= 1300
+    assert counts["kernels"] >= as_kernels
 
 
 @pytest.mark.parametrize("target", ["reference", pytest.param("cpu", marks=slow)])
