@@ -19,6 +19,13 @@ std::string buffer_name(int buffer);
 /// A row outside the image reads as zeros.
 inline constexpr const char* kTexelAddressCall = "texel_address";
 
+/// (value, load): see `with_prefetch`.
+inline constexpr const char* kPrefetchCall = "with_prefetch";
+
+/// `value`, with a hint to native code that `element`, which is one load, will be needed soon. The element is
+/// not read, so it may lie out of bounds.
+Expr with_prefetch(const Expr& value, const Expr& element);
+
 /// One element written: buffer[address] = value, if every guard holds. `value` is evaluated only then.
 struct Store {
   int buffer = 0;

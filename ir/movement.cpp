@@ -1,5 +1,7 @@
 #include "ir/movement.hpp"
 
+#include <limits>
+
 #include "core/error.hpp"
 #include "ir/elementwise.hpp"
 
@@ -9,11 +11,20 @@ namespace {
 using Halide::clamp;
 using Halide::select;
 
-/// An index from the data, counted from the end if negative, and kept inside the axis.
-Expr checked_index(const Expr& index, int64_t extent) {
+/// An index from the data, counted from the end if negative, and kept inside the axis. Narrows `valid` to
+/// where it was inside already.
+Expr checked_index(const Expr& index, int64_t extent, Expr& valid) {
   const int size = static_cast<int>(extent);
+  valid = valid && index >= -size && index < size;
   const Expr near = Halide::cast<int32_t>(clamp(index, -size, size - 1));
   return select(near < 0, near + size, near);
+}
+
+/// A kernel cannot raise an error, so a float that is gathered from out of range is NaN.
+Expr gathered(const Expr& value, const Expr& valid) {
+  return value.type().is_float()
+             ? select(valid, value, literal(value.type(), std::numeric_limits<double>::quiet_NaN()))
+             : value;
 }
 
 struct Mover {
@@ -96,27 +107,30 @@ struct Mover {
     const auto first = at.begin() + op.axis;
     const auto last = first + shape(1).size();
     Coordinates source(at.begin(), first);
-    source.push_back(checked_index(input(1, Coordinates(first, last)), shape(0)[op.axis]));
+    Expr valid = Halide::cast<bool>(true);
+    source.push_back(checked_index(input(1, Coordinates(first, last)), shape(0)[op.axis], valid));
     source.insert(source.end(), last, at.end());
-    return input(0, source);
+    return gathered(input(0, source), valid);
   }
 
   Expr operator()(const ops::GatherElements& op) const {
     Coordinates source = at;
-    source[op.axis] = checked_index(input(1, at), shape(0)[op.axis]);
-    return input(0, source);
+    Expr valid = Halide::cast<bool>(true);
+    source[op.axis] = checked_index(input(1, at), shape(0)[op.axis], valid);
+    return gathered(input(0, source), valid);
   }
 
   Expr operator()(const ops::GatherND& op) const {
     const auto last = at.begin() + shape(1).size() - 1;
     Coordinates source(at.begin(), at.begin() + op.batch_axes);
+    Expr valid = Halide::cast<bool>(true);
     for (int part = 0; part < shape(1).back(); ++part) {
       Coordinates place(at.begin(), last);
       place.emplace_back(part);
-      source.push_back(checked_index(input(1, place), shape(0)[op.batch_axes + part]));
+      source.push_back(checked_index(input(1, place), shape(0)[op.batch_axes + part], valid));
     }
     source.insert(source.end(), last, at.end());
-    return input(0, source);
+    return gathered(input(0, source), valid);
   }
 
   template <typename Other>

@@ -17,12 +17,6 @@ Expr texel_address(int buffer, const Expr& column, const Expr& row) {
 
 }  // namespace
 
-std::string buffer_name(int buffer) { return "buffer" + std::to_string(buffer); }
-
-Halide::Func named_function(const std::string& name) {
-  return Halide::Func(Halide::Internal::Function(name));
-}
-
 /// Builds one expression. A value that is needed twice at the same place is built once, or a chain of
 /// x * f(x) would grow exponentially.
 class Operands::Inliner {

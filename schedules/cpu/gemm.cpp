@@ -50,7 +50,8 @@ std::vector<Knob> knobs(const Contraction& c, const Target& target) {
           knob_up_to("block_panels", {1, 2, 4, 8, 16, 32, 64, 128}, 2 * vectors),
           {"columns_inside", {0, 1}},
           {"threads_split_columns", {0, 1}},
-          knob_up_to("unroll", {1, 2, 4}, c.depth)};
+          knob_up_to("unroll", {1, 2, 4}, c.depth),
+          {"prefetch", {0, 1}}};
 }
 
 Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
@@ -99,6 +100,8 @@ Config default_config(const Contraction& c, const Target& target) {
   // Each thread reads all of one operand and its share of the other, so it is the larger that is shared out.
   config["threads_split_columns"] = !weights_stay_cached && c.columns * c.taps > c.rows;
   config["unroll"] = at_most(space[6], 2);
+  config["prefetch"] =
+      c.weights && c.batches * line_bytes * c.columns > kCacheBytes && tiling.rows.count() > 1;
   return config;
 }
 
@@ -131,8 +134,19 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
   const Tile tile{{tiling.vectors, tiling.rows.width}};
   Stage sum =
       nest.accumulate("sum", tile, ir::literal(type, 0), r, [&](const Expr& total, const Coordinates& at) {
-        return total + Halide::cast(type, lhs(batch, row(at), tap, k)) *
-                           Halide::cast(type, rhs.at(batch, panel, tap * c.depth + k, column(at)));
+        const Expr step = tap * c.depth + k;
+        Expr weight = rhs.at(batch, panel, step, column(at));
+        if (knob(config, "prefetch") != 0) {
+          // Otherwise the first tile to meet a panel waits for memory while the others leave it idle. So each
+          // tile fetches its share of what comes next: the next panel, or with columns inside, the next
+          // batch.
+          const int share = ceil_div(c.reduction(), tiling.rows.count());
+          const Expr ahead = nest.axis(kRows) * share + (step * ceil_div(256, tiling.rows.count()) >> 8);
+          weight = ir::with_prefetch(
+              weight,
+              rhs.at(batch, panel + (knob(config, "columns_inside") != 0 ? tiling.panels : 1), ahead, 0));
+        }
+        return total + Halide::cast(type, lhs(batch, row(at), tap, k)) * Halide::cast(type, weight);
       });
   sum.func.update().unroll(r.x);
   nest.finish(tile, [&](const Coordinates& at) {

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "targets/native/prefetch.hpp"
 #include "targets/native/vector_math.hpp"
 
 namespace tilewright::targets {
@@ -42,10 +43,11 @@ GeneratedKernel generate_native(const ir::Plan& plan, const ir::Kernel& kernel, 
   const Halide::Target target = halide_target(cpu);
   const LoweredKernel lowered = lower(plan, kernel, target);
   std::ostringstream listing;
-  listing << lowered.body;
+  Stmt body = lower_prefetches(lowered.body);
+  listing << body;
 
   NumberTasks numbering;
-  Stmt body = numbering.mutate(lowered.body);
+  body = numbering.mutate(body);
   body = For::make("task", integer("first_task"), integer("task_count"), ForType::Serial,
                    Halide::Partition::Never, Halide::DeviceAPI::None, body);
   body = hoist_loop_invariant_values(common_subexpression_elimination(body));

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <set>
 
 #include "relay_lite/builder.hpp"
@@ -101,6 +102,14 @@ TEST_F(Passes, ANodeRunsOnTheFirstTargetThatCanTakeIt) {
   EXPECT_EQ(listed.steps[2].target, "cpu");
   EXPECT_THAT(listed.steps[2].reason, HasSubstr("not on opencl: the device lacks cl_khr_fp64"));
   EXPECT_EQ(compiled(y).steps.back().target, "reference");
+}
+
+TEST_F(Passes, AGatherOutOfRangeGivesNan) {
+  const Term table = weights({4});
+  const Package package = compiled(gather(table, input({3}, DType::Int64), 0), 3, "cpu");
+  const double last = table.constant()->to_doubles()[3];
+  expect_outputs(package, {{"x", Tensor::from<int64_t>({3}, {-1, 4, -(int64_t{1} << 32)})}},
+                 {{"y", Tensor::from<double>({3}, {last, NAN, NAN}).cast(DType::Float32)}});
 }
 
 TEST_F(Passes, AdrenoFallsBackToABufferForATensorThatPassesTheImageLimit) {
