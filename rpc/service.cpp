@@ -115,6 +115,13 @@ Message Service::run_step(const Message& request) {
 }
 
 Message Service::measure(const Message& request) {
+  // A session makes do with another device, but its times would be recorded as this one's.
+  const std::optional<DeviceProfile>& wanted = session().package().device;
+  const std::optional<DeviceProfile>& used = session().device();
+  if (wanted && used && !wanted->simulated && wanted->device_name != used->device_name) {
+    throw DeviceError("the worker cannot see {}, and will not time {} in its place", wanted->device_name,
+                      used->device_name);
+  }
   const Json& head = request.head;
   const Measurement measurement = run_trial(session(), {.inputs = request.get(head.at("inputs")),
                                                         .expected = request.get(head.at("expected")),

@@ -142,7 +142,27 @@ std::vector<Device> find_devices(const Driver& cl) {
   return devices;
 }
 
+/// Some builds of Khronos's loader cut this list at its colons in the environment itself. Child processes,
+/// such as the tuner's workers, would then see only the first driver.
+class KeepDriverList {
+ public:
+  KeepDriverList() {
+    if (const char* list = std::getenv(kName)) list_ = list;
+  }
+  KeepDriverList(const KeepDriverList&) = delete;
+  KeepDriverList& operator=(const KeepDriverList&) = delete;
+  ~KeepDriverList() {
+    if (const char* list = std::getenv(kName); list != nullptr && list_ != list)
+      setenv(kName, list_.c_str(), 1);
+  }
+
+ private:
+  static constexpr const char* kName = "OCL_ICD_FILENAMES";
+  std::string list_;
+};
+
 Driver load() {
+  const KeepDriverList keep;
   Driver cl;
   const auto use = [&](void* library) {
     if (find_functions(library, cl)) cl.devices = find_devices(cl);
