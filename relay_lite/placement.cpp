@@ -247,6 +247,7 @@ class Placer {
 
     std::vector<View> inputs;
     std::vector<View> outputs;
+    inputs.reserve(group.inputs.size());
     for (const ValueId input : group.inputs) inputs.push_back(views_.at(input));
     for (const ValueId output : node.outputs) {
       const TensorType& type = graph_.type(output);

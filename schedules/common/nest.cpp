@@ -127,6 +127,7 @@ ir::Kernel Nest::run_as_tasks(const std::vector<int>& block, const std::vector<i
         .parallel(axes_[axis]);
   }
   std::vector<Halide::VarOrRVar> order;
+  order.reserve(inside.size() + outside.size());
   for (const int axis : inside) order.emplace_back(inner[axis]);
   for (const int axis : outside) order.emplace_back(axes_[axis]);
   output_.reorder(order);

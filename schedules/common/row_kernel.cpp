@@ -101,8 +101,8 @@ class RowKernel {
     const Expr lane = along_ ? Expr(0) : Expr(nest_.lane());
     const auto over_lanes = [&](const Coordinates&) {
       if (!along_) return part();
-      std::vector<Expr> values;
-      for (int index = 0; index < lanes_; ++index) values.push_back(part.in_lane(index));
+      std::vector<Expr> values(lanes_);
+      for (int index = 0; index < lanes_; ++index) values[index] = part.in_lane(index);
       for (int half = lanes_ / 2; half > 0; half /= 2) {
         for (int index = 0; index < half; ++index)
           values[index] = ir::apply(pass.combine, values[index], values[index + half]);
