@@ -3,6 +3,7 @@
 
 #include "cli/describe.hpp"
 #include "cli/flags.hpp"
+#include "cli/survey.hpp"
 #include "cli/terminal.hpp"
 #include "core/timing.hpp"
 
@@ -13,6 +14,7 @@ struct BenchFlags : Flags {
   int64_t runs = 0, warmup = BenchPlan().warmup_runs;
   double seconds = BenchPlan().seconds;
   bool profile = false;
+  std::string report, trace;
 };
 
 double gigaflops(const Step& step, double milliseconds) {
@@ -55,9 +57,10 @@ void print_profile(const Package& package, const std::vector<double>& millisecon
 
 int bench(const BenchFlags& flags) {
   LoadedModel model = load_for_running(flags, InputsAre::Optional);
-  const BenchResult result = model.runner.bench(
-      model.inputs,
-      {static_cast<int>(flags.warmup), static_cast<int>(flags.runs), flags.seconds, flags.profile});
+  const BenchResult result =
+      model.runner.bench(model.inputs, {static_cast<int>(flags.warmup), static_cast<int>(flags.runs),
+                                        flags.seconds, flags.profile || !flags.trace.empty()});
+  if (!flags.trace.empty()) write_trace(flags.trace, model.package, result.step_milliseconds);
   if (flags.json) {
     print_json(bench_json(model.package, result));
     return kSuccess;
@@ -84,7 +87,14 @@ void add_bench(Command& program) {
       .positive("--seconds", "S", flags->seconds, "How long to time for (2)")
       .integer("--runs", flags->runs, 1, 10'000'000, "Time this many runs instead")
       .integer("--warmup", flags->warmup, 0, 10'000'000, "Runs before the timing starts (3)");
-  command.action([flags] { return bench(*flags); });
+  command.option("--trace", "FILE.json", flags->trace,
+                 "Write the kernels' times as a trace that Perfetto opens");
+  add_report_flag(command, flags->report);
+  command.action([flags] {
+    const int status = bench(*flags);
+    write_report(flags->report, *flags);
+    return status;
+  });
 }
 
 }  // namespace tilewright::cli

@@ -4,22 +4,23 @@
 #include "accuracy/reproducer.hpp"
 #include "cli/describe.hpp"
 #include "cli/flags.hpp"
+#include "cli/survey.hpp"
 
 namespace tilewright::cli {
 namespace {
 
 struct CheckFlags : Flags {
   std::vector<std::string> expected;
-  std::string reproducer;
+  std::string reproducer, report;
   int64_t seed = 0;
 };
 
 std::vector<CheckReport> reports_for(const CheckFlags& flags) {
   if (flags.remotes.size() > 1) throw InputError("expected one --remote; only `tune` can use several");
   if (has_signature(flags.model, kReproducerFormat)) {
-    if (!flags.targets.empty() || !flags.inputs.empty() || !flags.expected.empty())
+    if (!flags.targets.empty() || !flags.inputs.empty() || !flags.expected.empty() || !flags.report.empty())
       throw InputError(
-          "a reproducer holds its own target and inputs: leave out --target, --input and --expect");
+          "a reproducer holds its own target and inputs: leave out --target, --input, --expect and --report");
     return {check_reproducer(flags.model,
                              {.compile = flags.compile_options(), .max_kernel_ms = flags.max_kernel_ms})};
   }
@@ -45,6 +46,7 @@ int check(const CheckFlags& flags) {
   } else {
     for (const CheckReport& report : reports) print_report(report);
   }
+  write_report(flags.report, flags);
   return passed ? kSuccess : kCheckFailed;
 }
 
@@ -59,6 +61,7 @@ void add_check(Command& program) {
       .integer("--seed", flags->seed, 0, INT64_MAX, "For the inputs, where there is no --input")
       .option("--reproducer", "FILE", flags->reproducer,
               "Where to save the first wrong kernel (MODEL-wrong-kernel.twr)");
+  add_report_flag(command, flags->report);
   command.action([flags] { return check(*flags); });
 }
 

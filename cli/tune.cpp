@@ -7,6 +7,7 @@
 
 #include "cli/describe.hpp"
 #include "cli/flags.hpp"
+#include "cli/survey.hpp"
 #include "cli/terminal.hpp"
 #include "core/timing.hpp"
 
@@ -14,7 +15,7 @@ namespace tilewright::cli {
 namespace {
 
 struct TuneFlags : Flags {
-  std::string budget = "5m", search = "guided";
+  std::string budget = "5m", search = "guided", report;
   int64_t trials = 0, seed = 0, workers = 0;
   double trial_timeout = TuneOptions().trial_timeout_seconds;
 };
@@ -124,6 +125,7 @@ int tune(const TuneFlags& flags) {
   } else {
     print_tuning(result);
   }
+  write_report(flags.report, flags, &result);
   return result.verdict == TuneVerdict::Wrong ? kCheckFailed : kSuccess;
 }
 
@@ -142,6 +144,7 @@ void add_tune(Command& program) {
                "Candidates in the making at once (default: one per core)")
       .positive("--trial-timeout", "SECONDS", flags->trial_timeout,
                 "When a candidate counts as hanging (10)");
+  add_report_flag(command, flags->report);
   command.action([flags] { return tune(*flags); });
 }
 
