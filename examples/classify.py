@@ -1,24 +1,23 @@
-"""Classifies a photograph with a pretrained ResNet-18: `python -m examples.classify [PHOTO]`.
+"""Classifies a photograph with a pretrained ResNet-18.
+
+    PYTHONPATH=build/python .venv/bin/python -m examples.classify [PHOTO]
 
 Downloads the weights (47 MB) and the class names from huggingface.co on its first run.
 """
 
 import argparse
 import json
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import skimage.data
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
+import tilewright
 from bench.networks import Array, make_network
-from bench.product import DEFAULT_BINARY
 
 MODEL = "timm/resnet18.a1_in1k"
 # This repository's configuration names the 1000 ImageNet classes, which timm's does not.
@@ -49,14 +48,9 @@ def main() -> None:
     except OSError as error:
         parser.error(str(error))
 
-    with tempfile.TemporaryDirectory() as folder:
-        model, inputs, outputs = (Path(folder) / name for name in ("resnet18.onnx", "in.npz", "out.npz"))
-        onnx.save(make_network("resnet18", load_file(hf_hub_download(MODEL, "model.safetensors"))), model)
-        np.savez(inputs, data=preprocess(photo))
-        flags = ["--target", arguments.target, "--input", inputs, "--output", outputs]
-        if status := subprocess.call([DEFAULT_BINARY, "run", model, *flags]):
-            raise SystemExit(status)
-        logits = np.load(outputs)["logits"][0]
+    model = make_network("resnet18", load_file(hf_hub_download(MODEL, "model.safetensors")))
+    package = tilewright.compile(tilewright.load(model.SerializeToString()), arguments.target)
+    logits = tilewright.Session(package).run({"data": preprocess(photo)})["logits"][0]
 
     odds = np.exp(logits - logits.max())
     names = read_config(CLASS_NAMES)["id2label"]

@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
 
 from examples.classify import MODEL
+from tests.cli.support import ROOT
 
 
 def run_example(name, *words):
@@ -21,3 +23,15 @@ def test_a_pretrained_resnet_recognises_espresso():
     except OSError as error:
         pytest.skip(f"cannot download {MODEL}: {error}")
     assert run_example("classify", "--target", "cpu").splitlines()[0].endswith("espresso")
+
+
+def test_a_separate_project_builds_against_the_installed_libraries(tmp_path):
+    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
+    subprocess.check_call([cmake, "--install", ROOT / "build", "--prefix", prefix])
+    subprocess.check_call(
+        [cmake, "-S", ROOT / "examples/embed", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"]
+    )
+    subprocess.check_call([cmake, "--build", build])
+    assert subprocess.check_output([build / "app"], text=True).split() == ["321", "0"]
+    assert "Halide" not in subprocess.check_output(["ldd", build / "app"], text=True)
+    subprocess.check_call([prefix / "bin" / "tilewright", "--version"])

@@ -1,0 +1,59 @@
+"""Compiles, tunes and checks neural networks for CPUs and OpenCL GPUs.
+
+graph = tilewright.load("resnet50.onnx")
+session = tilewright.Session(tilewright.compile(graph, "opencl"))
+outputs = session.run({"data": image})
+"""
+
+import sys
+
+from tilewright._core import (
+    CheckReport,
+    DeviceError,
+    Error,
+    Graph,
+    GraphBuilder,
+    InputError,
+    InternalError,
+    Kernel,
+    Package,
+    Records,
+    Session,
+    Term,
+    TunedKernel,
+    TuneResult,
+    __version__,
+    check,
+    compile,
+    load,
+    ops,
+    tune,
+)
+from tilewright._torch import from_torch
+
+# So that `from tilewright.ops import conv` works.
+sys.modules["tilewright.ops"] = ops
+
+__all__ = [
+    "CheckReport",
+    "DeviceError",
+    "Error",
+    "Graph",
+    "GraphBuilder",
+    "InputError",
+    "InternalError",
+    "Kernel",
+    "Package",
+    "Records",
+    "Session",
+    "Term",
+    "TuneResult",
+    "TunedKernel",
+    "__version__",
+    "check",
+    "compile",
+    "from_torch",
+    "load",
+    "ops",
+    "tune",
+]
