@@ -15,7 +15,7 @@ using opencl::GroupTile;
 
 /// A hardware thread has 128 registers of 32 bytes, which at this width are 64 values for each of its
 /// threads. The rest go to addresses and to the weights in flight.
-constexpr int kMostValues = 42;
+constexpr int kMostValues = 32;
 /// Hardware threads that keep an execution unit busy, of the 7 that it can hold.
 constexpr double kBusyThreads = 4;
 

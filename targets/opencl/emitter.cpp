@@ -204,8 +204,10 @@ GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) 
   const std::string parameters = declare_parameters(plan, kernel, lowered.buffers, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);
   source.line("const int thread = get_local_id(0);");
-  // Unlike the group's id, this takes in the offset by which a long launch is run in slices.
-  source.line(fmt::format("const int group = (uint)get_global_id(0) / {};", survey.threads));
+  // The offset is how a long launch is run in slices. Dividing the global id would give the same number, but
+  // compilers would not know that it is the same in all threads, and would spend a register in each on it.
+  source.line(fmt::format("const int group = (uint)get_group_id(0) + (uint)get_global_offset(0) / {};",
+                          survey.threads));
   StatementPrinter(survey, source, expressions).print(body);
 
   std::string attributes = fmt::format("__attribute__((reqd_work_group_size({}, 1, 1)))", survey.threads);

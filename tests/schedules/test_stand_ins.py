@@ -30,7 +30,7 @@ def run_operator_cases(suites, env, prefix=()):
 def intel_runtime():
     if not INTEL_RUNTIME.exists():
         pytest.skip("the intel-opencl-rt package is not installed")
-    return {"OCL_ICD_VENDORS": str(INTEL_RUNTIME), "LD_LIBRARY_PATH": str(INTEL_RUNTIME.parent)}
+    return {"OCL_ICD_VENDORS": str(INTEL_RUNTIME)}
 
 
 @pytest.fixture(scope="module")
@@ -59,25 +59,24 @@ def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, netw
     run_operator_cases("intel_gen9_*:mali_fp16.*:adreno_fp16.*", intel_runtime)
 
 
-def test_oclgrind_finds_no_race_and_no_access_out_of_bounds(tmp_path):
+def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
     if not OCLGRIND.exists():
         pytest.skip("Oclgrind is not installed")
-    log = tmp_path / "log"
     env = {
         "OCL_ICD_VENDORS": str(OCLGRIND),
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_UNIFORM_WRITES": "1",
-        "OCLGRIND_LOG": str(log),
     }
     quick = "*.depthwise_separable:*_fp32.conv_prime_channels_batch:*_fp32.normalizations"
     # Its API may be called from one thread only, and programs are built on every core that there is.
     core = str(min(os.sched_getaffinity(0)))
-    run_operator_cases(
+    done = run_operator_cases(
         f"{'*_fp32.*:*_configs.*' if FULL else quick}-cpu_*:*.long_sum*",
         env | {"TILEWRIGHT_CACHE_DIR": ""},
         ["taskset", "-c", core],
     )
-    assert log.read_text() == ""
+    # It reports on the standard error and exits with 0. A log file would be emptied by each new context.
+    assert [line for line in done.stderr.splitlines() if not line.endswith(" generated.")] == []
 
 
 def test_intels_compiler_keeps_the_pinned_width_and_spills_nothing(networks, tmp_path):
