@@ -269,7 +269,8 @@ std::vector<DeployedModel> load_deployment(const fs::path& path, const Reporter&
     }
     return loaded;
   } catch (const YAML::Exception& error) {
-    throw InputError("{}: line {}: {}", place, error.mark.line + 1, error.msg);
+    throw InputError("{}: expected YAML, indented with spaces, but at line {}: {}", place,
+                     error.mark.line + 1, error.msg);
   } catch (const InputError& error) {
     throw InputError("{}: {}", place, error.what());
   }

@@ -77,6 +77,7 @@ bool is_harmless(const Graph& graph, const Node& node) {
       !std::ranges::all_of(node.outputs, has_static_shape))
     return false;
   if (std::holds_alternative<ops::Gather>(node.op)) return graph.value(node.inputs[1]).constant.has_value();
+  // Op lists the primitives that never index by data first.
   return node.op.index() <= Op(ops::Broadcast{}).index();
 }
 

@@ -14,6 +14,9 @@ namespace proto = tilewright_onnx;
 namespace fs = std::filesystem;
 using Code = proto::TensorProto;
 
+/// As for TFLite: a few stored elements can stand for any number of zeros.
+constexpr int64_t kMaxSparseElements = int64_t{1} << 27;
+
 template <typename T, typename Field>
 std::vector<T> to_vector(const Field& field) {
   return {field.begin(), field.end()};
@@ -85,6 +88,8 @@ Tensor decode(const proto::TensorProto& stored, const std::optional<fs::path>& f
 
 Tensor decode(const proto::SparseTensorProto& stored, const std::optional<fs::path>& folder) {
   const Shape shape = shape_from(stored.dims());
+  if (element_count(shape) > kMaxSparseElements)
+    throw InputError("a sparse {} is past the limit of {} elements", to_string(shape), kMaxSparseElements);
   const Tensor values = decode(stored.values(), folder);
   const Tensor indices = decode(stored.indices(), folder);
   const bool flat = indices.shape().size() == 1;

@@ -35,9 +35,9 @@ Outputs convert_reshape(const Call& call) {
   if (!call.flag("allowzero")) {
     // A zero copies the input's extent.
     const int64_t rank = extents.extent(0);
-    const Term present = slice(
-        concat({shape_of(x), call.builder().integers(Integers(std::min<int64_t>(rank, kMaxTensorRank)))}, 0),
-        0, 0, rank);
+    if (rank > kMaxTensorRank)
+      throw InputError("the result has {} axes, and the limit is {}", rank, kMaxTensorRank);
+    const Term present = slice(concat({shape_of(x), call.builder().integers(Integers(rank))}, 0), 0, 0, rank);
     extents = select(equal(extents, 0), present, extents);
   }
   return reshape_as(x, extents);
