@@ -9,14 +9,22 @@
 namespace tilewright::opencl {
 namespace {
 
-constexpr const char* kBuildOptions = "-cl-std=CL1.2";
 /// Part of every key, so that a new entry format never meets an old entry.
 constexpr int kCacheVersion = 1;
 
-std::string cache_key(const DeviceProfile& device, const std::string& source) {
+/// OpenCL lets a division be 2.5 ulp off, which moves the Floor or Round of a quotient by a whole step.
+const char* build_options(const Device& device) {
+  const auto abilities = query<cl_device_fp_config>("clGetDeviceInfo", driver().clGetDeviceInfo, device.id,
+                                                    CL_DEVICE_SINGLE_FP_CONFIG);
+  return (abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0
+             ? "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+             : "-cl-std=CL1.2";
+}
+
+std::string cache_key(const DeviceProfile& device, const char* options, const std::string& source) {
   return hash_of(bytes_of(fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", kCacheVersion, device.platform_name,
                                       device.device_name, device.device_version, device.driver_version,
-                                      device.compute_units, kBuildOptions, source)));
+                                      device.compute_units, options, source)));
 }
 
 /// An entry is this checksum and then the binary. Drivers crash on damaged binaries, so they never see one.
@@ -30,7 +38,8 @@ std::string checksum(const std::filesystem::path& entry, std::string_view binary
 void build(const Queue& queue, cl_program program) {
   const Driver& cl = driver();
   cl_device_id device = queue.device().id;
-  const cl_int status = cl.clBuildProgram(program, 1, &device, kBuildOptions, nullptr, nullptr);
+  const cl_int status =
+      cl.clBuildProgram(program, 1, &device, build_options(queue.device()), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     throw DeviceError(
         "clBuildProgram failed with CL_BUILD_PROGRAM_FAILURE:\n{}",
@@ -101,7 +110,8 @@ std::filesystem::path default_cache_folder(const DeviceProfile& device) {
 
 Handle<cl_program> build_program(const Queue& queue, const std::string& source,
                                  const std::filesystem::path& cache_folder) {
-  const auto entry = cache_folder / (cache_key(queue.device().profile, source) + ".bin");
+  const auto entry =
+      cache_folder / (cache_key(queue.device().profile, build_options(queue.device()), source) + ".bin");
   if (!cache_folder.empty()) {
     if (auto cached = load_entry(queue, entry)) return cached;
   }
