@@ -42,8 +42,7 @@ int save_deployment(const CompileFlags& flags) {
 int save(const CompileFlags& flags) {
   if (is_deployment_file(flags.model)) return save_deployment(flags);
   if (flags.output.empty()) throw InputError("expected -o FILE, the package to write, such as model.twp");
-  if (std::error_code ignored; std::filesystem::equivalent(flags.model, flags.output, ignored))
-    throw InputError("-o names the model itself; expected a file for the package, such as model.twp");
+  flags.check_output(flags.output);
   const Model model = load_model(flags);
   Package package = compile(model.graph, flags.target(), flags.compile_options(model.inputs));
   package.max_kernel_ms = flags.max_kernel_ms;

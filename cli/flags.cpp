@@ -7,6 +7,7 @@
 #include "accuracy/inputs.hpp"
 #include "api/compiler.hpp"
 #include "cli/terminal.hpp"
+#include "core/files.hpp"
 #include "runtime/profiles.hpp"
 #include "runtime/requirements.hpp"
 
@@ -72,6 +73,18 @@ void Flags::add_model_flags(Command& command) {
       .option("--db", "FILE", database, "The tuning records (default: the user's)")
       .flag("--no-shipped-records", no_shipped_records, "Leave out the tuning records that Tilewright ships");
   add_machine_flags(command);
+}
+
+void Flags::check_output(const std::string& path) const {
+  std::vector<std::string> sources = inputs;
+  sources.insert(sources.end(), {model, weights});
+  std::error_code ignored;
+  for (const std::string& source : sources) {
+    if (std::filesystem::equivalent(source, path, ignored))
+      throw InputError("the output would replace {}, which is being read; expected another file", source);
+  }
+  // Opening a pipe twice would end it early.
+  if (!std::filesystem::is_fifo(path, ignored)) const AtomicFile trial(path);
 }
 
 std::string Flags::target() const {

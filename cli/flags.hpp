@@ -26,6 +26,9 @@ struct Flags {
   /// Adds those, MODEL, and all that decides how it is loaded, compiled and run.
   void add_model_flags(Command& command);
 
+  /// Refuses, before the work is done, an output file that cannot be written or is one that is being read.
+  void check_output(const std::string& path) const;
+
   /// The one --target, or "auto".
   std::string target() const;
   /// Every --remote.

@@ -122,7 +122,7 @@ int report(const ReportFlags& flags) {
   const std::vector<Case> cases = chosen_cases(flags);
   CompileOptions options = flags.compile_options();
   options.reporter = {};
-  AtomicFile file(flags.output);
+  flags.check_output(flags.output);
   const DeviceProfile device = Compiler("opencl", options, Purpose::Run).targets().front().device;
   // Generic OpenCL beside the device's own library shows what that library gains.
   const std::set<std::string_view> libraries = {to_string(library_for(device)), "opencl"};
@@ -160,8 +160,7 @@ int report(const ReportFlags& flags) {
                      {"passed", passed},
                      {"devices", Json::array({device})},
                      {"results", rows}};
-  file.write(bytes_of(to_text(json, 1) + '\n'));
-  file.commit();
+  write_file(flags.output, to_text(json, 1) + '\n');
   if (flags.json) {
     print_json(json);
   } else {

@@ -20,6 +20,7 @@ std::string first_values(const Tensor& tensor) {
 }
 
 int run(const RunFlags& flags) {
+  if (!flags.output.empty()) flags.check_output(flags.output);
   LoadedModel model = load_for_running(flags, InputsAre::Required);
   const TensorMap outputs = model.runner.run(model.inputs);
   if (!flags.output.empty()) write_npz(flags.output, outputs);

@@ -41,6 +41,8 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     if (exists(status)) path_ = std::filesystem::canonical(path_);
     temporary_ = path_.parent_path() / fmt::format(".tilewright-{:08x}.part", std::random_device{}());
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor_ >= 0 && exists(status))
+      std::filesystem::permissions(temporary_, status.permissions(), ignored);
   }
   if (descriptor_ < 0) fail();
 }

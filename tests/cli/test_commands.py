@@ -116,6 +116,14 @@ def test_a_bad_model_says_what_was_expected(net, tmp_path):
     assert all(word in refusal(strange) for word in ["Frob", "one", "Nicate", "two"])
 
 
+def test_an_output_never_replaces_what_is_read(net, tmp_path):
+    for command, path in [("run", net.inputs), ("compile", net.model)]:
+        before = path.read_bytes()
+        assert "would replace" in tilewright(command, *net.arguments, "-o", path, status=2).stderr
+        assert path.read_bytes() == before
+    assert "cannot write" in tilewright("run", *net.arguments, "-o", tmp_path / "no" / "y", status=2).stderr
+
+
 def test_a_damaged_package_is_refused(net, tmp_path):
     package = tmp_path / "net.twp"
     tilewright("compile", *net.arguments, "--target", "cpu", "-o", package)

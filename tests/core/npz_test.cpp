@@ -62,6 +62,15 @@ TEST_F(Npz, SaysWhatIsWrong) {
   refuses(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (-1,), }", ""), "shape");
 }
 
+TEST_F(Npz, ReplacingAFileKeepsItsModeAndItsLinks) {
+  write_file(path, "old");
+  permissions(path, std::filesystem::perms::owner_all);
+  create_symlink(path, folder / "link");
+  write_file(folder / "link", "new");
+  EXPECT_EQ(read_file(path), "new");
+  EXPECT_EQ(status(path).permissions(), std::filesystem::perms::owner_all);
+}
+
 TEST_F(Npz, AnUnfinishedWriteLeavesTheOldFile) {
   write_file(path, "old");
   AtomicFile(path).write(bytes_of("new"));
