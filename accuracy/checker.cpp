@@ -23,6 +23,18 @@ Package shadow_of(Package package) {
   return package;
 }
 
+/// A worker that dies cannot say which kernel it was running.
+Runner::Result run_alone(const Package& package, size_t step, const std::vector<Tensor>& inputs,
+                         Runner& runner) {
+  try {
+    return runner.run_step(step, inputs);
+  } catch (const CrashError& error) {
+    throw CrashError("{}: {}", describe_step(package, step), error.what());
+  } catch (const TimeoutError& error) {
+    throw TimeoutError("{}: {}", describe_step(package, step), error.what());
+  }
+}
+
 /// The worst of a kernel's outputs.
 Comparison judge_kernel(const Step& step, Precision precision, const Runner::Result& result,
                         const std::vector<Tensor>& expected) {
@@ -60,7 +72,7 @@ TensorMap check_kernels(const Package& package, const TensorMap& model_inputs, P
       shadow.write(step.outputs[output], expected[output]);
 
     const Comparison comparison =
-        judge_kernel(step, precision, runner.run_step(index, variable_inputs), expected);
+        judge_kernel(step, precision, run_alone(package, index, variable_inputs, runner), expected);
     const std::string name = describe_step(package, index);
     if (!comparison.passed() && assumes_finite_inputs(step.graph) &&
         !std::all_of(inputs.begin(), inputs.end(), is_finite)) {

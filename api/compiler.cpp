@@ -16,21 +16,6 @@ std::string join(const std::vector<std::string>& parts) {
   return text;
 }
 
-CpuProfile cpu_of(const MachineInfo& machine, int threads) {
-  const auto has = [&](const char* feature) {
-    return std::count(machine.features.begin(), machine.features.end(), feature) > 0;
-  };
-  const bool has_avx512 = has("avx512_skylake");
-  return {.name = machine.processor,
-          .platform = machine.platform,
-          .features = machine.features,
-          .vector_bytes = has_avx512    ? 64
-                          : has("avx2") ? 32
-                                        : 16,
-          .vector_registers = has_avx512 || machine.platform.starts_with("arm") ? 32 : 16,
-          .threads = threads > 0 ? threads : machine.cores};
-}
-
 std::vector<Target> resolve_for_agent(std::string_view text, TargetOptions options,
                                       const MachineInfo& machine, const Reporter& reporter) {
   if (!options.profile) {
@@ -47,7 +32,11 @@ std::vector<Target> resolve_for_agent(std::string_view text, TargetOptions optio
   for (Target& target : targets) {
     if (target.uses_opencl() && machine.devices.empty())
       throw DeviceError("the agent has no OpenCL device: use the target cpu");
-    target.cpu = cpu_of(machine, options.threads);
+    target.cpu = {.name = machine.processor,
+                  .platform = machine.platform,
+                  .features = machine.features,
+                  .threads = options.threads > 0 ? options.threads : machine.cores};
+    set_vector_unit(target.cpu);
   }
   return targets;
 }

@@ -1,25 +1,11 @@
 #include "rpc/service.hpp"
 
-#include <fstream>
-
 #include "core/parallel.hpp"
 #include "runtime/package_file.hpp"
 #include "runtime/requirements.hpp"
 
 namespace tilewright {
 namespace {
-
-/// Arm's kernels give a part number where x86's give a name.
-std::string processor_name() {
-  std::ifstream lines("/proc/cpuinfo");
-  for (std::string line; std::getline(lines, line);) {
-    const size_t value = line.find(": ");
-    if (value == std::string::npos) continue;
-    if (line.starts_with("model name")) return line.substr(value + 2);
-    if (line.starts_with("CPU part")) return "Arm part " + line.substr(value + 2);
-  }
-  return host_platform();
-}
 
 class InProcess : public Channel {
  public:
@@ -47,7 +33,7 @@ Message Service::handle(const Message& request) {
   const std::string action = head.at("do");
   if (action == "describe")
     return {
-        MachineInfo{list_devices(), processor_name(), host_platform(), host_features(), available_cores()}};
+        MachineInfo{list_devices(), host_processor(), host_platform(), host_features(), available_cores()}};
   if (action == "run") return run(request);
   if (action == "run_step") return run_step(request);
   if (action == "measure") return measure(request);

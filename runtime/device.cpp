@@ -37,8 +37,8 @@ size_t select_device(const std::vector<DeviceProfile>& devices, std::string_view
   if (devices.empty())
     throw DeviceError("no OpenCL device was found: install a driver, or use the target cpu");
   size_t index = 0;
-  const char* const end = selector.data() + selector.size();
-  const auto parsed = std::from_chars(selector.data(), end, index);
+  const char* const end = std::to_address(selector.end());
+  const auto parsed = std::from_chars(std::to_address(selector.begin()), end, index);
   const bool is_index = parsed.ec == std::errc() && parsed.ptr == end;
   if (is_index && index < devices.size()) return index;
 

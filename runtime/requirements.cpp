@@ -1,6 +1,7 @@
 #include "runtime/requirements.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #if defined(__aarch64__)
 #include <asm/hwcap.h>
@@ -156,6 +157,18 @@ void check_processor(const Package& package) {
     if (std::find(present.begin(), present.end(), feature) == present.end())
       throw DeviceError("the package's native code needs {}, which this processor does not have", feature);
   }
+}
+
+// On Arm, Linux gives a part number in place of a name.
+std::string host_processor() {
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    const size_t value = line.find(": ");
+    if (value == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(value + 2);
+    if (line.starts_with("CPU part")) return "Arm part " + line.substr(value + 2);
+  }
+  return host_platform();
 }
 
 std::string host_platform() {

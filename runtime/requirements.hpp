@@ -45,6 +45,9 @@ void check_device_limits(const Package& package, const DeviceProfile& device);
 /// Throws a DeviceError if this processor cannot run the package's native code.
 void check_processor(const Package& package);
 
+/// The processor's own name for itself.
+std::string host_processor();
+
 /// This machine in the words of Package::native_platform, such as "arm-64-linux".
 std::string host_platform();
 

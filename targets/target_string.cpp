@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
 #include <map>
 #include <sstream>
 
@@ -32,14 +31,6 @@ std::optional<Library> library_named(const std::string& name) {
     if (name == to_string(library)) return library;
   }
   return std::nullopt;
-}
-
-void set_vector_unit(CpuProfile& cpu) {
-  const auto has = [&](const char* feature) {
-    return std::ranges::find(cpu.features, feature) != cpu.features.end();
-  };
-  cpu.vector_bytes = has("avx512_skylake") ? 64 : has("avx") ? 32 : 16;
-  cpu.vector_registers = has("avx512_skylake") || cpu.platform.starts_with("arm") ? 32 : 16;
 }
 
 /// The features of an x86-64 level, or of a processor that stands for one.
@@ -201,12 +192,16 @@ Library library_for(const DeviceProfile& device) {
   return mentions("intel") ? Library::IntelGen9 : Library::OpenCl;
 }
 
+void set_vector_unit(CpuProfile& cpu) {
+  const auto has = [&](const char* feature) {
+    return std::ranges::find(cpu.features, feature) != cpu.features.end();
+  };
+  cpu.vector_bytes = has("avx512_skylake") ? 64 : has("avx") ? 32 : 16;
+  cpu.vector_registers = has("avx512_skylake") || cpu.platform.starts_with("arm") ? 32 : 16;
+}
+
 CpuProfile host_cpu() {
-  CpuProfile cpu{.platform = host_platform(), .features = host_features()};
-  std::ifstream information("/proc/cpuinfo");
-  for (std::string line; cpu.name.empty() && std::getline(information, line);) {
-    if (line.starts_with("model name")) cpu.name = line.substr(std::min(line.find(':') + 2, line.size()));
-  }
+  CpuProfile cpu{.name = host_processor(), .platform = host_platform(), .features = host_features()};
   cpu.threads = available_cores();
   set_vector_unit(cpu);
   return cpu;

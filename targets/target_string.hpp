@@ -33,6 +33,9 @@ std::string target_string(std::span<const Target> targets);
 /// The library that `auto` gives an OpenCL device.
 Library library_for(const DeviceProfile& device);
 
+/// Works out the vectors' width and number from the platform and the features.
+void set_vector_unit(CpuProfile& cpu);
+
 /// The processor that this program runs on.
 CpuProfile host_cpu();
 

@@ -88,7 +88,7 @@ std::vector<Value> query_array(std::string_view call, Function function, Args...
   size_t bytes = 0;
   check(function(args..., 0, nullptr, &bytes), call);
   std::vector<Value> values((bytes + sizeof(Value) - 1) / sizeof(Value));
-  if (bytes > 0) check(function(args..., bytes, values.data(), nullptr), call);
+  if (bytes > 0) check(function(args..., bytes, static_cast<void*>(values.data()), nullptr), call);
   return values;
 }
 

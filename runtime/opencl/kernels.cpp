@@ -143,7 +143,8 @@ void Kernels::slice(double max_milliseconds) {
     };
     // A first launch can include the driver's own compiling, so a slow one is timed again.
     const auto has_room = [&](const Groups& box) {
-      return 2 * time(box) <= max_milliseconds || 2 * time(box) <= max_milliseconds;
+      if (2 * time(box) <= max_milliseconds) return true;
+      return 2 * time(box) <= max_milliseconds;
     };
     kernel.slice = {1, 1, 1};
     while (kernel.slice != launch.groups && has_room(kernel.slice))

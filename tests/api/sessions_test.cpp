@@ -38,9 +38,9 @@ TEST(Sessions, AreCreatedRunAndDestroyedInAnyOrderOnAnyThread) {
     }
   }
   const auto in_threads = [](unsigned seed, const auto& visit) {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 4> threads;
     for (unsigned thread = 0; thread < 4; ++thread)
-      threads.emplace_back(visit, thread, std::mt19937(seed + thread));
+      threads[thread] = std::jthread(visit, thread, std::mt19937(seed + thread));
   };
   const auto expect_right = [](Live& live, uint64_t seed) {
     const TensorMap inputs = seeded_inputs(live.graph, seed);

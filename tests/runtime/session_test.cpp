@@ -105,6 +105,18 @@ TEST_P(AnySession, UsesBoundHostMemoryAlignedOrNot) {
   EXPECT_THROW(session.bind("x", ramp(63).bytes()), InputError);
 }
 
+TEST(NativeSession, LeavesNoThreadOrDescriptorBehind) {
+  const auto count = [](const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  };
+  const auto threads = count("/proc/self/task"), descriptors = count("/proc/self/fd");
+  const Package package = two_additions(Memory::Host);
+  for (int cycle = 0; cycle < 500; ++cycle) Session(package).run({{"x", ramp(64)}});
+  EXPECT_EQ(count("/proc/self/fd"), descriptors);
+  // A thread that has been joined may be listed for a moment more.
+  EXPECT_LT(count("/proc/self/task"), threads + 5);
+}
+
 TEST(NativeSession, NamesAMissingProcessorFeature) {
   Package package = two_additions(Memory::Host);
   package.native_features = {"quantum"};
