@@ -109,6 +109,16 @@ TEST(Measurer, ReturnsAWholeModelsOutputsAndProfile) {
   EXPECT_EQ(whole.step_milliseconds.size(), 2);
 }
 
+TEST(Measurer, NeverTimesAnotherDeviceInPlaceOfThePackages) {
+  Measurer measurer;
+  if (measurer.machine().devices.empty()) GTEST_SKIP() << "no OpenCL driver";
+  Package package = two_additions(Memory::Device);
+  package.device = DeviceProfile{.device_name = "Absent GPU"};
+  const Measurement measurement = measurer.measure(package, {.inputs = {{"x", ramp(64)}}});
+  EXPECT_NE(measurement.outcome, Outcome::Ok);
+  EXPECT_THAT(measurement.detail, HasSubstr("cannot see Absent GPU"));
+}
+
 TEST(Measurer, CancelEndsATrialThatNeverWould) {
   const Agent agent;
   for (const std::vector<Remote>& remotes : {std::vector<Remote>(), std::vector{agent.remote()}}) {
