@@ -65,8 +65,8 @@ def run_onnxruntime(model, inputs):
     )
 
 
-def assert_agree(outputs, expected, steps=0, error=1e-4):
-    """Floats may differ by `error` of the largest expected value, and integers by `steps`."""
+def assert_agree(outputs, expected, steps=0, error=1e-4, relative=0):
+    """Floats may differ by `error` of the largest value plus `relative` of their own; integers by `steps`."""
     assert sorted(outputs) == sorted(expected)
     for name, wanted in expected.items():
         assert (outputs[name].dtype, outputs[name].shape) == (wanted.dtype, wanted.shape), name
@@ -77,7 +77,9 @@ def assert_agree(outputs, expected, steps=0, error=1e-4):
         allowed = (
             error * np.abs(wide[np.isfinite(wide)]).max(initial=0) if wanted.dtype.kind == "f" else steps
         )
-        np.testing.assert_allclose(outputs[name].astype(np.float64), wide, rtol=0, atol=allowed, err_msg=name)
+        np.testing.assert_allclose(
+            outputs[name].astype(np.float64), wide, rtol=relative, atol=allowed, err_msg=name
+        )
 
 
 def floats(*shape, seed=0):

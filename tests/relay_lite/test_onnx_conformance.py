@@ -21,6 +21,8 @@ DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 TYPES = {getattr(onnx.TensorProto, name) for name in ["BOOL", "FLOAT16", "FLOAT", "DOUBLE"]} | {
     getattr(onnx.TensorProto, f"{sign}INT{bits}") for sign in ["", "U"] for bits in [8, 16, 32, 64]
 }
+# ONNX's own tolerance, which these tests are written to: some expected values have only four digits.
+RTOL = 1e-3
 # The operators that refusals may name. docs/operators.md says what each lacks.
 REFUSED = [
     "Bernoulli",
@@ -61,12 +63,12 @@ def outcome(folder, target):
     error = 2e-3 if any(array.dtype == np.float16 for array in expected.values()) else 1e-4
     try:
         if target == "reference":
-            assert_agree(run(folder / "model.onnx", inputs), expected, error=error)
+            assert_agree(run(folder / "model.onnx", inputs), expected, error=error, relative=RTOL)
             return "passed"
         with TemporaryDirectory() as scratch:
             package = Path(scratch) / "model.twp"
             with_inputs("compile", folder / "model.onnx", inputs, "--target", target, "-o", package)
-            assert_agree(run(package, inputs, "auto"), expected, error=error)
+            assert_agree(run(package, inputs, "auto"), expected, error=error, relative=RTOL)
             return (
                 "passed"
                 if any(kernel["target"] == "reference" for kernel in kernels(package, {}, "auto"))

@@ -21,7 +21,7 @@ Results convert_binary(const Call& call) {
 
 template <BinaryKind Kind, typename Options>
 Results convert_fused(const Call& call) {
-  const int activation = call.options<Options>().activation();
+  const auto activation = call.options<Options>().activation();
   const Term exact = fixed_point_binary(call, Kind, activation);
   return exact ? exact : activate(binary(Kind, call[0], call[1]), activation);
 }
