@@ -44,6 +44,20 @@ int64_t count_field(const Json& object, const char* name, int64_t highest = kMax
   return whole_number(field(object, name, &Json::is_number, "a number"), name, 0, highest);
 }
 
+/// A misspelt setting would import without complaint, and then never match.
+void check_setting(const Setting& setting) {
+  if (setting.precision != "fp32" && setting.precision != "fp16") {
+    throw InputError("\"precision\" must be fp32 or fp16, not \"{}\"", setting.precision);
+  }
+  std::string names;
+  for (const Library library :
+       {Library::Cpu, Library::OpenCl, Library::IntelGen9, Library::Mali, Library::Adreno}) {
+    if (to_string(library) == setting.library) return;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", to_string(library));
+  }
+  throw InputError("\"library\" must be one of {}, not \"{}\"", names, setting.library);
+}
+
 Json parse_object(std::string_view line) {
   Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!object.is_object()) throw InputError("expected a JSON object in UTF-8, whole on this line");
@@ -115,6 +129,7 @@ Record record_from_json(std::string_view line) {
   for (const auto& [knob, value] : field(object, "config", &Json::is_object, "an object").items()) {
     record.choice.config[knob] = whole_number(value, knob, -kMaxInt, kMaxInt);
   }
+  check_setting(record.setting);
   read_outcome(object, record);
   return record;
 }

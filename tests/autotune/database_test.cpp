@@ -151,6 +151,8 @@ TEST(RecordJson, NamesTheBadLineAndItsField) {
       {with("\"tile\":1", "\"tile\":18446744073709551615"), "\"tile\" must be a whole number"},
       {with("[4,", "[0,"), "\"extents\" must be a whole number"},
       {with("[4,", "["), "\"extents\" must hold 13"},
+      {with("opencl", "OpenCL"), "\"library\" must be one of cpu, opencl"},
+      {with("fp32", "FP32"), "\"precision\" must be"},
       {with("\"ok\"", "\"fine\""), "\"status\" must be"},
       {with("\"format\":1", "\"format\":2"), "the record has format 2"},
       {std::string(2 << 20, ' '), "longer than the limit"}};

@@ -15,9 +15,7 @@ import onnx
 import pytest
 
 from bench.tuning import make_workload
-
-BIN = Path(__file__).parents[2] / "build" / "bin"
-os.environ.setdefault("TILEWRIGHT_TOKEN", "a token for these tests")
+from tests.cli.support import BIN
 
 
 def start(*words):
@@ -186,7 +184,8 @@ class Agent:
 
 
 @pytest.fixture
-def agents():
+def agents(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TOKEN", "secret")
     pair = Agent(), Agent()
     yield pair
     for agent in pair:
