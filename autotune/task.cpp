@@ -10,6 +10,16 @@ namespace {
 
 constexpr size_t kChallengers = 3;
 
+/// A kernel that is timed alone finds its weights cached, which favours configs that wait for every load. So
+/// as many bytes are written between its runs as the model has of weights, up to what empties any GPU's
+/// cache: the largest have under half a megabyte for each compute unit.
+int64_t bytes_to_evict(const Package& package, const Target& target) {
+  if (!target.uses_opencl() || target.device.kind != DeviceKind::Gpu) return 0;
+  int64_t weights = 0;
+  for (const Buffer& buffer : package.buffers) weights += buffer.constant ? buffer.bytes() : 0;
+  return std::min(weights, target.device.compute_units << 19);
+}
+
 }  // namespace
 
 void Task::admit(Candidate candidate) {
@@ -74,6 +84,7 @@ std::vector<Task> TaskFinder::tasks_of(const Package& package) const {
       tasks.push_back({.workload = workload,
                        .target = target,
                        .spaces = search_spaces(workload, target),
+                       .evict_bytes = bytes_to_evict(package, target),
                        .incumbent = {.choice = {step.schedule, step.config}},
                        .blank = blank_record(workload, target)});
     }

@@ -27,6 +27,8 @@ struct Task {
   std::vector<SearchSpace> spaces;
   /// The steps of the model that share this kernel.
   std::vector<size_t> steps;
+  /// What the rest of the model pushes through the device's cache between two runs of this kernel.
+  int64_t evict_bytes = 0;
   /// What `compile` used before this run. Its time is an estimate until `incumbent_measured`.
   Candidate incumbent;
   bool incumbent_measured = false;

@@ -143,6 +143,7 @@ std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& c
   exam_lock.unlock();
   trial.cutoff_ms = effort.cutoff_ms;
   trial.effort_ms = effort.duration_ms;
+  trial.evict_bytes = tasks_[task].evict_bytes;
   trial.timeout_seconds = effort.timeout_seconds;
 
   const Stopwatch watch;

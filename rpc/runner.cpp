@@ -103,6 +103,7 @@ Measurement Runner::measure(const Trial& trial) {
                        // JSON has no infinity.
                        {"cutoff_ms", std::min(trial.cutoff_ms, Trial().cutoff_ms)},
                        {"effort_ms", trial.effort_ms},
+                       {"evict_bytes", trial.evict_bytes},
                        {"profile", trial.profile},
                        {"return_outputs", trial.return_outputs}});
   const Message reply = parse_message(call(request.pack()));

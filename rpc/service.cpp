@@ -114,6 +114,7 @@ Message Service::measure(const Message& request) {
                                                         .tolerances = head.at("tolerances"),
                                                         .cutoff_ms = head.at("cutoff_ms"),
                                                         .effort_ms = head.at("effort_ms"),
+                                                        .evict_bytes = head.at("evict_bytes"),
                                                         .return_outputs = head.at("return_outputs"),
                                                         .profile = head.at("profile")});
   Message reply;

@@ -35,8 +35,8 @@ double time_call(Function function) {
   return stopwatch.milliseconds();
 }
 
-std::vector<double> take_samples(Session& session, int count) {
-  if (session.package().steps.size() == 1) return session.time_step(0, count);
+std::vector<double> take_samples(Session& session, const Trial& trial, int count) {
+  if (session.package().steps.size() == 1) return session.time_step(0, count, trial.evict_bytes);
   std::vector<double> samples(count);
   for (double& sample : samples) sample = time_call([&] { session.execute(); });
   return samples;
@@ -44,11 +44,11 @@ std::vector<double> take_samples(Session& session, int count) {
 
 double time_package(Session& session, const Trial& trial) {
   // The lesser of two, so that one stray delay does not abandon a good kernel.
-  const double first = quantile(take_samples(session, 2), 0);
+  const double first = quantile(take_samples(session, trial, 2), 0);
   if (first > trial.cutoff_ms) return first;
-  // Even an empty kernel takes some microseconds to launch and to time.
-  const double count = trial.effort_ms / std::max(first, 0.01);
-  return median(take_samples(session, static_cast<int>(std::clamp(count, kMinSamples, kMaxSamples))));
+  // Even an empty kernel takes some microseconds to launch and to time, and an eviction takes some tens.
+  const double count = trial.effort_ms / std::max(first, trial.evict_bytes > 0 ? 0.1 : 0.01);
+  return median(take_samples(session, trial, static_cast<int>(std::clamp(count, kMinSamples, kMaxSamples))));
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ struct Trial {
   double cutoff_ms = std::numeric_limits<double>::max();
   /// About how long to go on timing. There are at least 3 samples, and at most 2000.
   double effort_ms = 5;
+  /// For a package of one OpenCL step: see Session::time_step.
+  int64_t evict_bytes = 0;
   bool return_outputs = false;
   /// Also times each step.
   bool profile = false;

@@ -176,13 +176,17 @@ bool Executor::is_on_device(size_t step) const {
   return !launches.empty() && launches.front().entry == nullptr;
 }
 
-std::vector<double> Executor::time(const std::vector<size_t>& steps) {
+std::vector<double> Executor::time(const std::vector<size_t>& steps, int64_t evict_bytes) {
   if (std::none_of(steps.begin(), steps.end(), [&](size_t step) { return is_on_device(step); }))
     return time_by_wall_clock(steps);
   std::vector<double> milliseconds;
   std::vector<int64_t> launch_counts;
+  const auto filler_bytes =
+      static_cast<size_t>(std::clamp<int64_t>(evict_bytes, 0, device_->max_alloc) / 4 * 4);
+  const auto filler = filler_bytes > 0 ? queue_->create_buffer(filler_bytes) : opencl::Handle<cl_mem>();
   queue_->start_recording();
   for (const size_t step : steps) {
+    if (filler_bytes > 0) queue_->fill(filler.get(), filler_bytes, 0x9E3779B9);
     if (!is_on_device(step)) finish();
     const Stopwatch stopwatch;
     launch_counts.push_back(start(step));

@@ -34,7 +34,7 @@ class Executor {
   void abandon() noexcept;
 
   /// Runs steps in the given order, and returns the milliseconds of each.
-  std::vector<double> time(const std::vector<size_t>& steps);
+  std::vector<double> time(const std::vector<size_t>& steps, int64_t evict_bytes = 0);
 
  private:
   struct NativeLaunch {

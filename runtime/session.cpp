@@ -285,9 +285,9 @@ void Session::run_step(size_t step) {
   });
 }
 
-std::vector<double> Session::time_step(size_t step, int repeats) {
+std::vector<double> Session::time_step(size_t step, int repeats, int64_t evict_bytes) {
   return state_->locked(
-      [&] { return state_->executor.time(std::vector<size_t>(std::max(repeats, 0), step)); });
+      [&] { return state_->executor.time(std::vector<size_t>(std::max(repeats, 0), step), evict_bytes); });
 }
 
 void Session::poison() {

@@ -80,7 +80,9 @@ class Session {
   void run_step(size_t step);
   /// Runs a step `repeats` times back to back, and returns the milliseconds of each: by the device's clock
   /// for OpenCL kernels, or an equal share of the wall time where that clock reads zero.
-  std::vector<double> time_step(size_t step, int repeats);
+  /// Before each OpenCL run, `evict_bytes` of other memory are written, untimed, so that the step finds its
+  /// weights out of the cache, as it does in a large model.
+  std::vector<double> time_step(size_t step, int repeats, int64_t evict_bytes = 0);
   /// Guarded only: poisons every buffer but the constants again, inputs included, and mends the guard zones.
   void poison();
   /// Guarded only: the buffers of this step beyond whose ends something has written.
