@@ -50,8 +50,7 @@ std::vector<Knob> knobs(const Contraction& c, const Target& target) {
           knob_up_to("block_panels", {1, 2, 4, 8, 16, 32, 64, 128}, 2 * vectors),
           {"columns_inside", {0, 1}},
           {"threads_split_columns", {0, 1}},
-          knob_up_to("unroll", {1, 2, 4}, c.depth),
-          {"prefetch", {0, 1}}};
+          knob_up_to("unroll", {1, 2, 4}, c.depth)};
 }
 
 Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
@@ -100,8 +99,7 @@ Config default_config(const Contraction& c, const Target& target) {
   // Each thread reads all of one operand and its share of the other, so it is the larger that is shared out.
   config["threads_split_columns"] = !weights_stay_cached && c.columns * c.taps > c.rows;
   config["unroll"] = at_most(space[6], 2);
-  config["prefetch"] =
-      c.weights && c.batches * line_bytes * c.columns > kCacheBytes && tiling.rows.count() > 1;
+
   return config;
 }
 
@@ -132,11 +130,14 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
   const Expr tap = r.w * c.tap_width + r.z;
   const Halide::Type type = ir::compute_type(c.result);
   const Tile tile{{tiling.vectors, tiling.rows.width}};
+  // This is no knob, as a tuner that times the kernel alone finds the weights cached.
+  const bool prefetches = c.weights && tiling.rows.count() > 1 &&
+                          c.batches * c.reduction() * c.columns * size_of(c.operand) > kCacheBytes;
   Stage sum =
       nest.accumulate("sum", tile, ir::literal(type, 0), r, [&](const Expr& total, const Coordinates& at) {
         const Expr step = tap * c.depth + k;
         Expr weight = rhs.at(batch, panel, step, column(at));
-        if (knob(config, "prefetch") != 0) {
+        if (prefetches) {
           // Otherwise the first tile to meet a panel waits for memory while the others leave it idle. So each
           // tile fetches its share of what comes next: the next panel, or with columns inside, the next
           // batch.

@@ -38,7 +38,9 @@ Refusal GroupTile::refusal(const Target& target, int64_t staging_bytes) const {
     return fmt::format("its groups have {} threads, and the device allows {}", threads(),
                        largest_group(target.device));
   }
-  if (const int64_t bytes = std::max(staging_bytes, reduction_bytes());
+  // A driver may take a little local memory for itself.
+  constexpr int64_t kSlack = 64;
+  if (const int64_t bytes = std::max(staging_bytes, reduction_bytes()) + kSlack;
       bytes > target.device.local_mem_size) {
     return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes,
                        target.device.local_mem_size);
