@@ -19,6 +19,9 @@ from tests.cli.support import BIN
 
 
 def start(*words):
+    if words[0] == "tune":
+        # These tests expect no rejections, and on a busy machine a sound candidate can outlast the default.
+        words = (*words, "--trial-timeout", 120)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([BIN / "tilewright", *map(str, words)], start_new_session=True, **pipes)
 

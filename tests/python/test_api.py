@@ -139,7 +139,7 @@ def test_ctrl_c_stops_tuning_while_other_threads_run(tmp_path):
     watcher.start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            tw.tune(dense_layer(), "cpu", budget=120, db=records.path)
+            tw.tune(dense_layer(), "cpu", budget=300, trial_timeout=120, db=records.path)
     finally:
         done.set()
         watcher.join()
