@@ -81,6 +81,18 @@ Expr shift(const Expr& a, const Expr& b, bool left) {
   return select(as_unsigned(b) < bits, shifted, literal(a.type(), 0));
 }
 
+/// Between float32 and float64. Halide's conversion promises LLVM a finite result, so it gets only values
+/// that have one.
+Expr change_precision(const Expr& x, Type to) {
+  // From here on, a float64 rounds to float32's infinity.
+  constexpr double kOverflow = 0x1.ffffffp127;
+  const Expr zero = literal(x.type(), 0);
+  const Expr finite =
+      less(Halide::abs(x), to.bits() == 32 ? literal(x.type(), kOverflow) : highest(x.type()));
+  return select(finite, cast(to, select(finite, x, zero)), less(x, zero), lowest(to), less(zero, x),
+                highest(to), literal(to, std::numeric_limits<double>::quiet_NaN()));
+}
+
 Expr saturate(const Expr& x, Type to) {
   const double top = std::ldexp(1.0, to.is_int() ? to.bits() - 1 : to.bits());
   const Expr low = literal(x.type(), to.is_int() ? -top : 0);
@@ -208,9 +220,10 @@ Expr apply(BinaryKind kind, const Expr& a, const Expr& b) {
 Expr convert(const Expr& x, DType to) {
   const Type from = x.type();
   const Type type = compute_type(to);
-  if (to == DType::Float16) return cast(type, cast(storage_type(to), cast(type, x)));
+  if (to == DType::Float16) return cast(type, cast(storage_type(to), convert(x, DType::Float32)));
   if (from == type) return x;
   if (type.is_bool()) return !apply(BinaryKind::Equal, x, literal(from, 0));
+  if (type.is_float() && from.is_float()) return change_precision(x, type);
   if (type.is_float() || type.can_represent(from)) return cast(type, x);
   if (from.is_float()) return saturate(x, type);
   return Halide::reinterpret(type, cast(type.with_code(Type::UInt), x));
