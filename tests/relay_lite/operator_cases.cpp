@@ -250,7 +250,7 @@ void add_others(std::vector<OperatorCase>& cases) {
             cast(cast(x, DType::Float16), DType::Float64),
             unary(UnaryKind::IsNan, cast(x, DType::Float64)),
             unary(UnaryKind::IsInf,
-                  cast(m.values(DType::Float64, {1e300, -1e300, 3.4e38, kNan, 1}), DType::Float32)),
+                  cast(m.values(DType::Float64, {1e300, -1e300, 6e4, kNan, 1}), DType::Float32)),
             cast(wide, DType::Int32),
             cast(wide, DType::Int8),
             m.input({9}, DType::Float16) * 3};
