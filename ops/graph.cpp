@@ -13,7 +13,10 @@ namespace tilewright {
 namespace {
 
 void expect_new_name(const std::vector<Port>& ports, const std::string& name, std::string_view role) {
-  if (!name.empty() && std::ranges::find(ports, name, &Port::name) != ports.end())
+  if (name.empty()) return;
+  if (ports.size() >= kMaxGraphPorts)
+    throw InputError("the model is past the limit of {} {}", kMaxGraphPorts, role);
+  if (std::ranges::find(ports, name, &Port::name) != ports.end())
     throw InputError("two {} are named \"{}\"", role, name);
 }
 
@@ -30,6 +33,8 @@ std::string first_elements(const Tensor& tensor) {
 
 ValueId Graph::add_value(Value value) {
   check_limits(value.type.shape);
+  if (values_.size() >= kMaxGraphValues)
+    throw InputError("the model is past the limit of {} tensors", kMaxGraphValues);
   values_.push_back(std::move(value));
   return static_cast<ValueId>(values_.size()) - 1;
 }
@@ -47,8 +52,7 @@ ValueId Graph::add_constant(Tensor tensor, std::string name) {
 }
 
 std::vector<ValueId> Graph::add_node(Op op, std::vector<ValueId> inputs, std::vector<Layer> layers) {
-  if (nodes_.size() >= kMaxGraphNodes)
-    throw InputError("the graph is past the limit of {} nodes", kMaxGraphNodes);
+  check_node_count(nodes_.size() + 1);
   std::vector<TensorType> types;
   try {
     for (const ValueId id : inputs) {

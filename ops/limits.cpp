@@ -19,4 +19,13 @@ void check_limits(const Shape& shape) {
   }
 }
 
+void check_node_count(size_t count) {
+  if (count > kMaxGraphNodes) throw InputError("the model is past the limit of {} nodes", kMaxGraphNodes);
+}
+
+void check_table_entries(double count) {
+  if (count > kMaxTableEntries)
+    throw InputError("a table of {} entries is past the limit of {}", count, kMaxTableEntries);
+}
+
 }  // namespace tilewright

@@ -2,8 +2,9 @@
 //
 //   GraphBuilder builder;
 //   Term x = builder.input("image", {DType::Float32, {1, 3, 224, 224}});
-//   x = relu(conv(x, builder.constant(weights), builder.constant(bias), {.strides = {2, 2}, .pads = {1, 1, 1,
-//   1}})); builder.output("scores", softmax(flatten(x, 1), -1)); Graph graph = builder.finish();
+//   x = relu(conv(x, builder.constant(weights), builder.constant(bias), {.strides = {2, 2}}));
+//   builder.output("scores", softmax(flatten(x, 1), -1));
+//   Graph graph = builder.finish();
 //
 // Tensors are channels-first, axes may count from the end, and operands broadcast as in NumPy. What does not
 // fit is an InputError at the call that made it.
@@ -96,6 +97,10 @@ class GraphBuilder {
 
   // For importers.
 
+  /// A constant that was worked out, and that no file holds. All of them together have a limit.
+  Term table(Tensor tensor);
+  /// Counts layers of the user's model, which inlined functions and unrolled loops multiply, up to the limit.
+  void count_layers(size_t count);
   /// The elements of a term that decides a shape. If they follow from small inputs that have examples, those
   /// inputs become fixed (Port::fixed). Empty if they depend on the data.
   std::optional<Tensor> fix(Term term);
@@ -128,9 +133,11 @@ class GraphBuilder {
   /// Examples by position in `inputs_`, and the examples from which each value follows.
   std::map<size_t, Tensor> examples_;
   std::map<ValueId, std::vector<size_t>> follows_from_;
-  /// Bytes that folding may still create. It grows with the constants supplied, so that a small file cannot
-  /// unfold into a huge one.
-  int64_t folding_budget_ = int64_t{256} << 20;
+  /// Folding is held to a multiple of the constants supplied, so that a small file cannot unfold into a huge
+  /// one.
+  int64_t supplied_bytes_ = 0, folded_bytes_ = 0, folded_operations_ = 0;
+  int64_t table_bytes_ = 0;
+  size_t layer_count_ = 0;
 };
 
 // Elementwise.

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "relay_lite/assembler.hpp"
+#include "relay_lite/passes/indexed_extents.hpp"
 #include "relay_lite/passes/passes.hpp"
 #include "relay_lite/placement.hpp"
 
@@ -27,6 +28,9 @@ Package build_package(const Graph& graph, std::span<const Target> targets, Choic
   // The reference is the oracle, so it gets the graph as it was written.
   const bool rewrites = targets[0].library != Library::Reference;
   place_graph(rewrites ? passes::optimize(graph, targets[0].opt_level) : graph, targets, choices, assembler);
+  const std::vector<int64_t> extents = passes::indexed_extents(graph);
+  for (size_t input = 0; input < extents.size(); ++input)
+    assembler.package.inputs[input].indexed_extent = extents[input];
   return assembler.finish(reporter);
 }
 

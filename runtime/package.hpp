@@ -111,6 +111,9 @@ struct NamedView {
   View view;
   /// As Port::fixed: the only value that this input may have. It may then also be left out.
   std::optional<Tensor> fixed;
+  /// If not 0, this input's elements index an axis of that extent, and a run refuses any that is out of
+  /// range.
+  int64_t indexed_extent = 0;
 };
 
 struct Package {

@@ -63,8 +63,9 @@ Package read_package(const Json& json, std::span<const Tensor> tensors) {
     package.steps[index].graph = graph_from_json(stored.at("graph").get<std::string>(), constants);
   }
   for (size_t index = 0; index < package.inputs.size(); ++index) {
-    if (const Json& stored = json["inputs"][index]; stored.contains("fixed"))
-      package.inputs[index].fixed = kept(stored["fixed"]);
+    const Json& stored = json["inputs"][index];
+    if (stored.contains("fixed")) package.inputs[index].fixed = kept(stored["fixed"]);
+    package.inputs[index].indexed_extent = stored.value("indexed_extent", int64_t{0});
   }
   validate(package);
   return package;
@@ -100,6 +101,8 @@ Archive package_to_archive(const Package& package) {
   }
   for (size_t index = 0; index < package.inputs.size(); ++index) {
     if (const auto& fixed = package.inputs[index].fixed) json["inputs"][index]["fixed"] = store(*fixed);
+    if (const int64_t extent = package.inputs[index].indexed_extent; extent != 0)
+      json["inputs"][index]["indexed_extent"] = extent;
   }
   archive.text = to_text(json);
   return archive;

@@ -25,6 +25,17 @@ std::string list_ports(const std::vector<NamedView>& ports) {
   return text.empty() ? "none" : text;
 }
 
+/// A kernel cannot report an index that is out of range, so those that the caller gives are checked here.
+void check_indices(const NamedView& port, const Tensor& tensor) {
+  if (port.indexed_extent <= 0) return;
+  for (const int64_t index : tensor.to_integers()) {
+    if (index < -port.indexed_extent || index >= port.indexed_extent) {
+      throw InputError("input \"{}\": index {} is out of range for an extent of {}", port.name, index,
+                       port.indexed_extent);
+    }
+  }
+}
+
 /// The caller's memory for an input or an output.
 struct Binding {
   const View* view = nullptr;
@@ -79,6 +90,7 @@ void Session::State::set_inputs(const TensorMap& inputs, bool wait) {
                        to_string(tensor.type()));
     }
     if (port->fixed) check_fixed_input(name, *port->fixed, tensor);
+    check_indices(*port, tensor);
     if (bindings.contains(name)) throw InputError("input \"{}\" is bound, and takes no other value", name);
   }
   for (const NamedView& port : ports) {
@@ -95,6 +107,9 @@ void Session::State::execute() {
   const Package& package = executor.package();
   for (const NamedView& port : package.inputs) {
     if (port.fixed) executor.storage().write(port.view, *port.fixed);
+    if (const auto bound = bindings.find(port.name);
+        port.indexed_extent > 0 && bound != bindings.end() && !bound->second.device)
+      check_indices(port, {port.view.type, {std::shared_ptr<std::byte>(), bound->second.host.data()}});
     if (!given.contains(port.name) && !bindings.contains(port.name) && !port.fixed)
       throw InputError("input \"{}\" has been neither set nor bound", port.name);
   }

@@ -83,7 +83,8 @@ Term select(Term condition, const Operand& if_true, const Operand& if_false) {
 Term cast(Term x, DType dtype) { return x.dtype() == dtype ? x : x.builder().add(ops::Cast{dtype}, {x}); }
 
 Term atan2(Term y, Term x) {
-  const Term angle = select(equal(y, 0), 0, unary(UnaryKind::Atan, y / x));
+  // Dividing by -0 would turn the angle over.
+  const Term angle = select(equal(y, 0), 0, unary(UnaryKind::Atan, y / select(equal(x, 0), 0, x)));
   return select(less(x, 0), select(less(y, 0), angle - std::numbers::pi, angle + std::numbers::pi), angle);
 }
 

@@ -2,7 +2,9 @@
 
 #include "core/error.hpp"
 #include "ops/interpreter.hpp"
+#include "ops/limits.hpp"
 #include "ops/shape_rules.hpp"
+#include "ops/work.hpp"
 #include "relay_lite/builder.hpp"
 #include "relay_lite/builder/channels_first.hpp"
 
@@ -13,6 +15,13 @@ namespace {
 constexpr int64_t kShortTensor = 32;
 /// Weights pass through a few folded steps (widening, scaling, transposition), each of which makes a copy.
 constexpr int64_t kFoldingAllowance = 32;
+/// What folding may make, and the operations that it may take, even with no weights at all.
+constexpr int64_t kFreeFoldedBytes = (int64_t{256} << 20) / kAllowanceDivisor;
+constexpr int64_t kFreeFoldedOperations = (int64_t{1} << 27) / kAllowanceDivisor;
+/// Shape arithmetic takes fewer operations than this, and is folded whatever has been spent.
+constexpr int64_t kAlwaysFolded = 256;
+/// The reference works on two copies in 64 bits.
+constexpr int64_t kWorkingBytesPerElement = 16;
 
 bool is_short(const Shape& shape) { return is_static(shape) && element_count(shape) <= kShortTensor; }
 bool is_empty(const TensorType& type) { return is_static(type.shape) && element_count(type.shape) == 0; }
@@ -58,14 +67,27 @@ Term GraphBuilder::input(std::string name, TensorType type, const std::optional<
 Term GraphBuilder::parameter(TensorType type) { return {*this, graph_.add_input({}, std::move(type))}; }
 
 Term GraphBuilder::constant(Tensor tensor, std::string name) {
-  folding_budget_ += kFoldingAllowance * tensor.type().bytes();
+  supplied_bytes_ += tensor.type().bytes();
   return {*this, graph_.add_constant(std::move(tensor), std::move(name))};
 }
 
-Term GraphBuilder::scalar(double value, DType dtype) { return constant(Tensor::filled({dtype, {}}, value)); }
+Term GraphBuilder::table(Tensor tensor) {
+  table_bytes_ += tensor.type().bytes();
+  if (table_bytes_ > kMaxTableBytes)
+    throw InputError("the model's tables and sparse tensors are past the limit of {} MiB",
+                     kMaxTableBytes >> 20);
+  return {*this, graph_.add_constant(std::move(tensor))};
+}
+
+void GraphBuilder::count_layers(size_t count) {
+  layer_count_ += count;
+  check_node_count(layer_count_);
+}
+
+Term GraphBuilder::scalar(double value, DType dtype) { return table(Tensor::filled({dtype, {}}, value)); }
 
 Term GraphBuilder::integers(const Integers& values) {
-  return constant(Tensor::from({std::ssize(values)}, values));
+  return table(Tensor::from({std::ssize(values)}, values));
 }
 
 void GraphBuilder::output(std::string name, Term term) {
@@ -130,17 +152,27 @@ std::optional<Terms> GraphBuilder::fold(const Op& op, const Terms& inputs,
   // A loop might never end.
   if (is_any_of<ops::Loop, ops::If>(op)) return std::nullopt;
   std::vector<Tensor> arguments;
+  std::vector<TensorType> types;
   for (const Term& input : inputs) {
     if (!input.constant() && !is_empty(input.type())) return std::nullopt;
+    types.push_back(input.type());
     arguments.push_back(input.constant() ? *input.constant() : Tensor(input.type()));
   }
-  if (is_static(results[0].shape) && !is_short(results[0].shape) && !is_any_of<ops::Reshape>(op)) {
-    if (results[0].bytes() > folding_budget_) return std::nullopt;
-    folding_budget_ -= results[0].bytes();
+  const bool is_free = is_any_of<ops::Reshape, ops::ShapeOf>(op);
+  const int64_t operations = is_free ? 0 : reference_work(op, types, results[0]);
+  if (operations > kAlwaysFolded) {
+    const int64_t allowance = kFoldingAllowance * supplied_bytes_;
+    const int64_t elements = is_static(results[0].shape) ? element_count(results[0].shape) : 0;
+    if (folded_bytes_ + elements * kWorkingBytesPerElement > kFreeFoldedBytes + allowance ||
+        folded_operations_ + operations > kFreeFoldedOperations + allowance)
+      return std::nullopt;
+    folded_operations_ += operations;
   }
   Terms folded;
-  for (Tensor& tensor : evaluate(op, arguments))
+  for (Tensor& tensor : evaluate(op, arguments)) {
+    if (!is_free) folded_bytes_ += tensor.type().bytes();
     folded.emplace_back(*this, graph_.add_constant(std::move(tensor)));
+  }
   return folded;
 }
 

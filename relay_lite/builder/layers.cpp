@@ -243,6 +243,7 @@ Term local_response_norm(Term x, int64_t before, int64_t after, double bias, dou
   const int64_t channels = x.extent(1);
   before = std::min(before, channels);
   after = std::min(after, channels);
+  check_node_count(2 * (before + after));
   const Term squares = pad_axis(x * x, 1, before, after);
   Term total = slice(squares, 1, 0, channels);
   for (int64_t offset = 1; offset <= before + after; ++offset)

@@ -9,9 +9,6 @@
 namespace tilewright::build {
 namespace {
 
-/// Index tables are stored, so they are held to less than other tensors.
-constexpr int64_t kMaxTableEntries = int64_t{1} << 25;
-
 /// The primitive that made `term` and that primitive's first input, if it was a `Primitive`.
 template <typename Primitive>
 std::optional<std::pair<Primitive, Term>> made_by(Term term) {
@@ -63,11 +60,6 @@ Shape known_shape(Term extents) {
 
 Term index_scalar(Term term) { return reshape(cast(term, DType::Int64), {}); }
 
-void expect_table_size(double entries) {
-  if (entries > kMaxTableEntries)
-    throw InputError("a range of {} elements is past the limit of {}", entries, kMaxTableEntries);
-}
-
 }  // namespace
 
 int64_t normalize_axis(int64_t index, int64_t rank) {
@@ -93,18 +85,20 @@ Term range(Term start, Term limit, Term step) {
   for (Term& bound : bounds) {
     const std::optional<Tensor> value = builder.fix(bound);
     if (!value) break;
-    bound = builder.constant(*value);
+    bound = builder.table(*value);
     values.push_back(value->to_doubles()[0]);
   }
   if (values.size() == bounds.size() && values[2] != 0)
-    expect_table_size((values[1] - values[0]) / values[2]);
+    check_table_entries((values[1] - values[0]) / values[2]);
   return builder.add(ops::Range{}, bounds);
 }
 
 Term iota(GraphBuilder& builder, int64_t count, DType dtype) {
-  expect_table_size(static_cast<double>(count));
-  const Integers values = axis_range(0, count);
-  return builder.constant(Tensor::from({std::ssize(values)}, values).cast(dtype));
+  check_table_entries(static_cast<double>(count));
+  Tensor numbers({DType::Int64, {std::max<int64_t>(count, 0)}});
+  const std::span<int64_t> elements = numbers.values<int64_t>();
+  std::iota(elements.begin(), elements.end(), 0);
+  return builder.table(numbers.cast(dtype));
 }
 
 Term reshape(Term x, const Shape& shape) {
@@ -297,7 +291,12 @@ Term pad(Term x, const Integers& begin, const Integers& end, ops::PadMode mode, 
   ops::Pad op = {mode, begin, end};
   bool pads = false;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (begin[axis] < 0) x = slice(x, axis, -std::max(begin[axis], -kEnd), kEnd);
+    const auto cropped = [](int64_t width) { return -std::clamp<int64_t>(width, -kMaxTensorElements, 0); };
+    if (const int64_t extent = x.shape()[axis];
+        extent != kDynamic && cropped(begin[axis]) + cropped(end[axis]) > extent)
+      throw InputError("the pads {} and {} crop more than the {} elements of axis {}", begin[axis], end[axis],
+                       extent, axis);
+    if (begin[axis] < 0) x = slice(x, axis, cropped(begin[axis]), kEnd);
     if (end[axis] < 0) x = slice(x, axis, 0, end[axis]);
     op.begin[axis] = std::max<int64_t>(begin[axis], 0);
     op.end[axis] = std::max<int64_t>(end[axis], 0);

@@ -3,12 +3,11 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "ops/limits.hpp"
 #include "relay_lite/builder.hpp"
 
 namespace tilewright::build {
 namespace {
-
-constexpr double kMaxTableEntries = 1 << 24;
 
 /// The input position of output element `index`. Single precision, as in the formats' own runtimes: where a
 /// position is meant to be whole, rounding decides which neighbour is the nearest.
@@ -60,15 +59,14 @@ Term take_nearest(Term x, int64_t axis, const std::vector<double>& positions, Ro
   std::vector<int32_t> indices(positions.size());
   std::ranges::transform(positions, indices.begin(),
                          [&](double position) { return clamped(rounded(position, rounding), extent); });
-  return gather(x, x.builder().constant(Tensor::from({std::ssize(indices)}, indices)), axis);
+  return gather(x, x.builder().table(Tensor::from({std::ssize(indices)}, indices)), axis);
 }
 
 Term interpolate(Term x, const ResizedAxis& axis, const std::vector<double>& positions, const Resizing& how) {
   const int64_t extent = x.extent(axis.axis);
   const double narrowing = how.antialias ? std::min(axis.scale, 1.0) : 1;
   const double radius = std::ceil((how.interpolation == Interpolation::Linear ? 1 : 2) / narrowing);
-  if (2 * radius * static_cast<double>(axis.extent) > kMaxTableEntries)
-    throw InputError("the filter is past the limit of {} weights", kMaxTableEntries);
+  check_table_entries(2 * radius * static_cast<double>(axis.extent));
   const auto taps = static_cast<int64_t>(2 * radius);
   std::vector<int32_t> indices;
   std::vector<double> weights;
@@ -85,8 +83,8 @@ Term interpolate(Term x, const ResizedAxis& axis, const std::vector<double>& pos
   }
   GraphBuilder& builder = x.builder();
   return builder.add(ops::Resample{axis.axis},
-                     {x, builder.constant(Tensor::from({axis.extent, taps}, indices)),
-                      builder.constant(Tensor::from({axis.extent, taps}, weights).cast(x.dtype()))});
+                     {x, builder.table(Tensor::from({axis.extent, taps}, indices)),
+                      builder.table(Tensor::from({axis.extent, taps}, weights).cast(x.dtype()))});
 }
 
 }  // namespace
@@ -104,10 +102,11 @@ Term resize(Term x, const std::vector<ResizedAxis>& axes, const Resizing& how) {
     const int64_t extent = x.extent(axis.axis);
     if (axis.scale == 0) axis.scale = static_cast<double>(axis.extent) / static_cast<double>(extent);
     if (extent == axis.extent && axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;
-    if (extent == 0 || axis.extent < 1 || static_cast<double>(axis.extent) > kMaxTableEntries ||
-        !(axis.scale > 1e-10 && axis.scale < 1e10) || !std::isfinite(axis.start + axis.end))
+    if (extent == 0 || axis.extent < 1 || !(axis.scale > 1e-10 && axis.scale < 1e10) ||
+        !std::isfinite(axis.start + axis.end))
       throw InputError("cannot resize an extent of {} to {} with a scale of {}", extent, axis.extent,
                        axis.scale);
+    check_table_entries(static_cast<double>(axis.extent));
     std::vector<double> positions(axis.extent);
     std::vector<bool> within(axis.extent);
     for (int64_t index = 0; index < axis.extent; ++index) {
@@ -116,8 +115,7 @@ Term resize(Term x, const std::vector<ResizedAxis>& axes, const Resizing& how) {
     }
     x = nearest ? take_nearest(x, axis.axis, positions, how.rounding) : interpolate(x, axis, positions, how);
     if (how.coordinates == Coordinates::Crop) {
-      const Term flags =
-          align(x.builder().constant(Tensor::from({axis.extent}, within)), axis.axis, x.rank());
+      const Term flags = align(x.builder().table(Tensor::from({axis.extent}, within)), axis.axis, x.rank());
       inside = inside ? inside & flags : flags;
     }
   }

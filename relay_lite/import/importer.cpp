@@ -146,10 +146,6 @@ void refuse_unsupported(std::string_view format, const std::vector<Layer>& layer
       format, list);
 }
 
-void check_node_count(size_t count) {
-  if (count > kMaxGraphNodes) throw InputError("the model is past the limit of {} nodes", kMaxGraphNodes);
-}
-
 Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> bytes) {
   check_limits(type.shape);
   if (type.bytes() != std::ssize(bytes))

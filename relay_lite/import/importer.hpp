@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/error.hpp"
+#include "ops/limits.hpp"
 #include "relay_lite/builder.hpp"
 #include "relay_lite/import/import.hpp"
 
@@ -75,9 +76,6 @@ void mention_resized(const std::map<std::string, Shape>& resized, const std::fun
 
 /// Throws one InputError that lists all of `layers`, if there are any.
 void refuse_unsupported(std::string_view format, const std::vector<Layer>& layers);
-
-/// Throws if a file holds more nodes than a graph may.
-void check_node_count(size_t count);
 
 /// A tensor from little-endian bytes, which must be exactly as many as its type needs.
 Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> bytes);
