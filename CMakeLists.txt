@@ -34,6 +34,7 @@ if(TILEWRIGHT_COMPILER)
   if(TILEWRIGHT_TESTS)
     enable_testing()
     add_subdirectory(tests)
+    add_subdirectory(bench)
     # The tests build it against an installed copy. Here it is for the linters.
     add_subdirectory(examples/embed EXCLUDE_FROM_ALL)
   endif()

@@ -1,30 +1,56 @@
-"""What the benchmarks time: a compiled package, and ONNX Runtime."""
+"""What the benchmarks time, and the race between them."""
 
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
-
-from bench.networks import INPUT, OUTPUT, Array
+from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, error_of
 from bench.product import Product
+from bench.works import Arrays, Kind, Work, load_arrays
 
-FP32_TOLERANCE = 1e-4
+
+@dataclass(frozen=True)
+class Row:
+    """A contender's results."""
+
+    name: str
+    error: float
+    correct: bool
+    tuning_s: float = 0
+    rounds_ms: list[float] = field(default_factory=list)
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+    @property
+    def spread(self) -> float:
+        return (max(self.rounds_ms) - min(self.rounds_ms)) / self.median_ms
+
+    def speeds_against(self, peer: "Row") -> list[float]:
+        """Round by round."""
+        return [theirs / ours for theirs, ours in zip(peer.rounds_ms, self.rounds_ms, strict=False)]
 
 
 @dataclass(frozen=True)
 class Contender:
-    name: str
-    output: Array
-    # One round: warms up, then returns the median of many runs, in milliseconds.
-    time_round: Callable[[], float]
-    tolerance: float = FP32_TOLERANCE
+    row: Row
+    # One round of so many seconds: warms up, then returns the median of many runs, in milliseconds.
+    time_round: Callable[[float], float]
 
 
-def median_ms(run: Callable[[], object], seconds: float = 1.0) -> float:
+def checked(
+    name: str, work: Work, outputs: Arrays, tolerance: float = FP32_TOLERANCE, tuning_s: float = 0
+) -> Row:
+    error = error_of(outputs, work.expected())
+    return Row(
+        name, error, error <= (QUANTISED_TOLERANCE if work.kind == Kind.QUANTISED else tolerance), tuning_s
+    )
+
+
+def median_ms(run: Callable[[], object], seconds: float) -> float:
     """The median wall time of `run`, after warming up for a fifth as long."""
     times: list[float] = []
     for duration in (seconds / 5, seconds):
@@ -37,32 +63,34 @@ def median_ms(run: Callable[[], object], seconds: float = 1.0) -> float:
     return 1e3 * statistics.median(times)
 
 
-def package_contender(name: str, product: Product, package: Path, inputs: Path) -> Contender:
+def package_contender(
+    name: str, product: Product, package: Path, work: Work, tuning_s: float = 0
+) -> Contender:
     """On a GPU the time is with the inputs on the device, as it is for the peers."""
-    figure = "median_ms" if product.on_cpu else "resident_median_ms"
     outputs = package.with_suffix(".out.npz")
-    product.call("run", package, "--input", inputs, "--output", outputs)
-    with np.load(outputs) as arrays:
-        output = arrays[OUTPUT]
-    return Contender(name, output, lambda: product.report("bench", package, "--input", inputs)[figure])
+    product.call("run", package, "--input", work.inputs_file, "--output", outputs)
+
+    def time_round(seconds: float) -> float:
+        if work.kind == Kind.OPERATOR:
+            return product.time_operator(package, work.inputs_file, seconds)
+        report = product.report("bench", package, "--input", work.inputs_file, "--seconds", str(seconds))
+        return float(report["median_ms" if product.on_cpu else "resident_median_ms"])
+
+    return Contender(checked(name, work, load_arrays(outputs), tuning_s=tuning_s), time_round)
 
 
-def expected_output(model: Path, image: Array) -> Array:
-    """ONNX Runtime's answer with its graph rewrites off."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    output: Array = session.run(None, {INPUT: image})[0]
-    return output
+def race(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, str]:
+    """Fills in the rows, in turn, so that a drift in the machine's speed touches all alike.
 
-
-def onnxruntime_contender(model: Path, image: Array, threads: int) -> Contender:
-    def start() -> Callable[[], Array]:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return lambda: session.run(None, {INPUT: image})[0]
-
-    # A session lasts for one round, so that its spinning threads take no core from the next contender.
-    return Contender(f"ONNX Runtime {onnxruntime.__version__}", start()(), lambda: median_ms(start()))
+    A contender that fails drops out. Returns why, by its name.
+    """
+    failures: dict[str, str] = {}
+    for _ in range(rounds):
+        for contender in contenders:
+            if contender.row.name in failures:
+                continue
+            try:
+                contender.row.rounds_ms.append(contender.time_round(seconds))
+            except RuntimeError as error:
+                failures[contender.row.name] = str(error)
+    return failures

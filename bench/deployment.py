@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench.contenders import expected_output
-from bench.networks import make_input, make_network
+from bench.networks import INPUT, OUTPUT, make_input, make_network
 from bench.product import Product, add_product_arguments
+from bench.works import expected_outputs
 
 STARTS = 9
 
@@ -40,7 +40,7 @@ def measure(network: str, product: Product) -> bool:
     # The first start warms the caches.
     starts = [start_once(program, package, given, result) for _ in range(STARTS + 1)][1:]
 
-    expected = expected_output(model, image).ravel()
+    expected = expected_outputs(model, {INPUT: image})[OUTPUT].ravel()
     error = float(np.abs(np.fromfile(result, np.float32) - expected).max() / np.abs(expected).max())
     planned = plan["weight_bytes"] + plan["activation_bytes"]
     peak = max(resident for _, resident in starts)

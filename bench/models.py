@@ -1,133 +1,191 @@
-"""Times whole networks (fp32, batch 1) beside their peers: `python -m bench.models --help`.
+"""Times models and single operators beside their peers, and checks every output: `python -m bench.models`.
 
-The contenders take turns, round after round, so that a drift in the machine's speed touches all alike.
+The exit status is 1 if an output was wrong or a contender failed; the other results are still given.
 """
 
 import argparse
+import contextlib
 import json
-import statistics
+import os
+import re
 import sys
 import tempfile
 import time
-from dataclasses import asdict, dataclass
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import onnx
-
-from bench.contenders import Contender, expected_output, onnxruntime_contender, package_contender
-from bench.networks import INPUT, NETWORKS, Array, make_input, make_network
+from bench.contenders import Contender, package_contender, race
+from bench.peers import PEERS, PeerProcess, Setting
 from bench.product import Product, add_product_arguments
+from bench.results import FLOAT_VERSION, MAIN_PEER, TUNED, UNTUNED, Outcome, print_summary, summarise
+from bench.works import GROUPS, WORKS, Kind, Work, float_version, make_work
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    rounds_ms: list[float]
-    # The peer's time over this contender's, round by round.
-    speedups: list[float]
-    error: float
-    correct: bool
+@contextlib.contextmanager
+def noting_failure(name: str, outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        outcome.failures[name] = str(error) if isinstance(error, RuntimeError) else traceback.format_exc()
 
 
-def race(contenders: list[Contender], peer: Contender, expected: Array, rounds: int) -> list[Row]:
-    times: dict[str, list[float]] = {contender.name: [] for contender in contenders}
-    for _ in range(rounds):
-        for contender in contenders:
-            times[contender.name].append(contender.time_round())
-    rows = []
-    for contender in contenders:
-        own = times[contender.name]
-        speedups = [theirs / ours for theirs, ours in zip(times[peer.name], own, strict=True)]
-        error = float(np.abs(contender.output - expected).max() / np.abs(expected).max())
-        rows.append(Row(contender.name, own, speedups, error, error <= contender.tolerance))
-    return rows
+class Comparison:
+    def __init__(
+        self, arguments: argparse.Namespace, product: Product, peers: dict[str, PeerProcess]
+    ) -> None:
+        self._arguments, self._product, self._peers = arguments, product, peers
+        self._peak = 0.0
+
+    def _tuning_seconds(self, work: Work) -> float:
+        return float(self._arguments.tune_operators if work.kind == Kind.OPERATOR else self._arguments.tune)
+
+    def _ours(self, work: Work, outcome: Outcome, suffix: str = "") -> list[Contender]:
+        # With caches of its own, so that the first compilation is cold.
+        product = replace(self._product, home=self._product.home / work.name)
+        product.home.mkdir()
+        common: list[str | Path] = [work.model, "--input", work.inputs_file, "--target", product.target]
+        common.append("--no-shipped-records")
+        untuned, tuned = product.home / "untuned.twp", product.home / "tuned.twp"
+        start = time.perf_counter()
+        plan = product.report("compile", *common, "-o", untuned)
+        details = {"device": plan["device"], "compile_s": time.perf_counter() - start}
+        contenders = [package_contender(UNTUNED + suffix, product, untuned, work)]
+        details["first_result_s"] = time.perf_counter() - start
+        print(f"  {work.model.name}: cold compile {details['compile_s']:.1f} s,", end=" ")
+        print(f"first result after {details['first_result_s']:.1f} s", flush=True)
+
+        budget = self._tuning_seconds(work)
+        with noting_failure(TUNED + suffix, outcome):
+            common += ["--db", self._arguments.db or product.home / "records.db"]
+            start, seconds = time.perf_counter(), 0.0
+            if budget:
+                tuning = details["tuning"] = product.report("tune", *common, "--budget", f"{budget}s")
+                seconds = time.perf_counter() - start
+                print(
+                    f"  tuned for {seconds:.0f} s: {tuning['trials']} trials, {tuning['verdict']}", flush=True
+                )
+            if budget or self._arguments.db:
+                product.call("compile", *common, "-o", tuned)
+                contenders.append(package_contender(TUNED + suffix, product, tuned, work, seconds))
+        if suffix:
+            outcome.details["float_version"] = details
+        else:
+            outcome.details, outcome.flops = details, plan["flops"]
+            with noting_failure("Measuring the peak", outcome):
+                # A neighbour's load only ever lowers it.
+                outcome.peak_gflops = self._peak = max(self._peak, product.peak_gflops(untuned))
+        return contenders
+
+    def _theirs(self, work: Work, outcome: Outcome) -> list[Contender]:
+        contenders: list[Contender] = []
+        for position, name in enumerate(name for name in self._peers if PEERS[name].takes(work)):
+            folder = self._product.home / work.name / name
+            folder.mkdir()
+            seconds = self._arguments.tune_peers or self._tuning_seconds(work)
+            setting = Setting(self._product.threads, outcome.details["device"], seconds, folder)
+            with noting_failure(name, outcome):
+                entered = self._peers[name].contenders(work, setting)
+                contenders += entered
+                outcome.peers |= dict.fromkeys([MAIN_PEER, name] if position == 0 else [name], entered[0].row)
+        return contenders
+
+    def run(self, name: str) -> Outcome:
+        outcome, folder = Outcome(), self._arguments.keep or self._product.home
+        with noting_failure(name, outcome):
+            work = make_work(name, folder)
+            outcome.kind = work.kind
+            contenders = self._ours(work, outcome)
+            if work.kind == Kind.QUANTISED:
+                with noting_failure("Its float version", outcome):
+                    contenders += self._ours(float_version(work, folder), outcome, FLOAT_VERSION)
+            contenders += self._theirs(work, outcome)
+            outcome.rows = [contender.row for contender in contenders]
+            outcome.failures |= race(contenders, self._arguments.rounds, self._arguments.seconds)
+        return outcome
 
 
-def print_rows(rows: list[Row]) -> None:
-    print(f"  {'':38}{'median ms':>10}{'spread':>8}{'speed against the peer':>25}{'error':>10}")
-    for row in rows:
-        median = statistics.median(row.rounds_ms)
-        spread = (max(row.rounds_ms) - min(row.rounds_ms)) / median
-        speed = f"{statistics.median(row.speedups):.2f}x ({min(row.speedups):.2f}-{max(row.speedups):.2f})"
-        verdict = "" if row.correct else "  WRONG"
-        print(f"  {row.name:38}{median:10.3f}{spread:8.1%}{speed:>25}{row.error:10.1e}{verdict}", flush=True)
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smh]?)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected a time such as 30s or 2m, got {text!r}")
+    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
 
 
-def benchmark(network: str, arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    product = Product.from_arguments(arguments, folder)
-    model, image = make_network(network), make_input()
-    path, inputs = folder / f"{network}.onnx", folder / "inputs.npz"
-    onnx.save(model, path)
-    arrays: dict[str, Any] = {INPUT: image}
-    np.savez(inputs, **arrays)
-
-    result: dict[str, Any] = {}
-    start = time.perf_counter()
-    product.call(
-        "compile", path, "--target", product.target, "--no-shipped-records", "-o", folder / "untuned.twp"
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--models",
+        nargs="+",
+        choices=[*GROUPS, *WORKS],
+        metavar="WORK",
+        help=f"of {', '.join(WORKS)}, or the groups {', '.join(GROUPS)} "
+        "(default: float and quantised on the CPU, else networks and operators)",
     )
-    result["compile_s"] = time.perf_counter() - start
-    contenders = [package_contender("Tilewright, untuned", product, folder / "untuned.twp", inputs)]
-    result["first_result_s"] = time.perf_counter() - start
-    print(f"\n{network}: cold compile {result['compile_s']:.1f} s, first result after", end=" ")
-    print(f"{result['first_result_s']:.1f} s", flush=True)
-
-    if arguments.tune or arguments.db:
-        flags = [
-            "--target",
-            product.target,
-            "--no-shipped-records",
-            "--db",
-            arguments.db or folder / "records.db",
-        ]
-        if arguments.tune:
-            result["tuning"] = product.report("tune", path, "--budget", arguments.tune, *flags)
-            print(f"  tuned for {arguments.tune}: {result['tuning']['trials']} trials", flush=True)
-        product.call("compile", path, *flags, "-o", folder / "tuned.twp")
-        contenders.append(package_contender("Tilewright, tuned", product, folder / "tuned.twp", inputs))
-
-    if (arguments.peer or ("onnxruntime" if product.on_cpu else "torch")) == "torch":
-        from bench.torch_contenders import describe_torch, torch_contenders
-
-        peers = torch_contenders(network, model, image)
-        result["peer"] = f"{peers[0].name} ({describe_torch()})"
-    else:
-        peers = [onnxruntime_contender(path, image, product.threads)]
-        result["peer"] = f"{peers[0].name} on the CPU"
-    print(f"  peer: {result['peer']}")
-
-    rows = race(contenders + peers, peers[0], expected_output(path, image), arguments.rounds)
-    print_rows(rows)
-    return result | {"contenders": [asdict(row) for row in rows]}
+    add(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        help="default: the device's; tvm and tinygrad only with a tuning time",
+    )
+    add("--rounds", type=int, default=5)
+    add("--seconds", type=float, default=1, help="a contender's time in a round (default: 1)")
+    add(
+        "--tune",
+        type=duration,
+        default=0,
+        metavar="TIME",
+        help="also time each model after tuning it, as for 2m",
+    )
+    add("--tune-operators", type=duration, metavar="TIME", help="default: a quarter of --tune")
+    add("--tune-peers", type=duration, metavar="TIME", help="for tvm and tinygrad (default: as --tune)")
+    add("--db", type=Path, help="also time each work with these records, which --tune adds to")
+    add("--keep", type=Path, metavar="FOLDER", help="leave the models, inputs and expected outputs here")
+    add_product_arguments(parser)
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or not arguments.seconds > 0:
+        parser.error("--rounds and --seconds must be above 0")
+    if arguments.tune_operators is None:
+        arguments.tune_operators = arguments.tune / 4
+    return arguments
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=NETWORKS, default=list(NETWORKS))
-    parser.add_argument("--peer", choices=["onnxruntime", "torch"], help="default: torch, but on the CPU")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--tune", metavar="BUDGET", help="also time each model after tuning it, as for 2m")
-    parser.add_argument(
-        "--db", type=Path, help="also time each model with these records, which --tune adds to"
-    )
-    add_product_arguments(parser)
-    arguments = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as scratch:
+    arguments = parse_arguments()
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    for folder in (arguments.keep, *(file and file.parent for file in (arguments.db, arguments.json))):
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+    outcomes: dict[str, Outcome] = {}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         product = Product.from_arguments(arguments, Path(scratch))
         print(product.describe_hardware())
-        results: dict[str, Any] = {"hardware": product.hardware(), "models": {}}
-        for network in dict.fromkeys(arguments.models):
-            folder = Path(scratch) / network
-            folder.mkdir()
-            results["models"][network] = benchmark(network, arguments, folder)
+        hardware = product.hardware()
+        may_tune = arguments.tune or arguments.tune_peers
+        usual = [
+            name
+            for name, peer in PEERS.items()
+            if peer.on_cpu == product.on_cpu and (may_tune or not peer.tunes)
+        ]
+        peers = {
+            name: stack.enter_context(contextlib.closing(PeerProcess(peer)))
+            for name, peer in PEERS.items()
+            if name in (usual if arguments.peers is None else arguments.peers)
+        }
+        comparison = Comparison(arguments, product, peers)
+        chosen = arguments.models or (["float", "quantised"] if product.on_cpu else ["networks", "operators"])
+        for name in dict.fromkeys(name for each in chosen for name in GROUPS.get(each, [each])):
+            print(f"\n{name}", flush=True)
+            outcomes[name] = comparison.run(name)
+            outcomes[name].print()
             if arguments.json:
+                models = {name: outcome.to_json() for name, outcome in outcomes.items()}
+                results = {"hardware": hardware, "models": models, "summary": summarise(outcomes)}
                 arguments.json.write_text(json.dumps(results, indent=1))
-    return (
-        0 if all(row["correct"] for model in results["models"].values() for row in model["contenders"]) else 1
-    )
+    print_summary(summarise(outcomes))
+    return 0 if all(outcome.passed for outcome in outcomes.values()) else 1
 
 
 if __name__ == "__main__":

@@ -4,16 +4,24 @@ import argparse
 import json
 import os
 import platform
+import shutil
+import statistics
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-DEFAULT_BINARY = Path(__file__).resolve().parent.parent / "build" / "bin" / "tilewright"
+BUILT = Path(__file__).resolve().parent.parent / "build" / "bin" / "tilewright"
+DEFAULT_BINARY = Path(shutil.which(BUILT) or shutil.which("tilewright") or BUILT)
 
 
 def add_product_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY, help="the tilewright command")
+    parser.add_argument(
+        "--binary",
+        type=Path,
+        default=DEFAULT_BINARY,
+        help="the tilewright command (default: the build's, else from PATH)",
+    )
     parser.add_argument("--target", default="cpu", help="a target string (default: cpu)")
     parser.add_argument("--device", help="an OpenCL device, by index or name")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="CPU threads")
@@ -41,13 +49,13 @@ class Product:
     def call(self, *words: str | Path) -> str:
         """Runs a command on the chosen device, and returns what it printed."""
         device = [] if self.device is None else ["--device", self.device]
-        return self._run(*words, "--threads", str(self.threads), *device)
+        return self._run(self.binary, *words, "--threads", str(self.threads), *device)
 
     def records(self, *words: str | Path) -> str:
-        return self._run("records", *words)
+        return self._run(self.binary, "records", *words)
 
     def _run(self, *words: str | Path) -> str:
-        command = [str(self.binary), *map(str, words)]
+        command = [str(word) for word in words]
         folders = {
             "XDG_DATA_HOME": str(self.home / "data"),
             "XDG_CACHE_HOME": str(self.home / "cache"),
@@ -55,16 +63,37 @@ class Product:
         }
         result = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
         if result.returncode != 0:
-            raise SystemExit(f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr}")
+            raise RuntimeError(f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr}")
         return result.stdout
 
     def report(self, *words: str | Path) -> Any:
         return json.loads(self.call(*words, "--json"))
 
+    def _google_benchmark(self, name: str, repetitions: int, *words: str | Path) -> list[Any]:
+        flags = [
+            f"--benchmark_filter=^{name}",
+            f"--benchmark_repetitions={repetitions}",
+            "--benchmark_format=json",
+        ]
+        report = self._run(self.binary.with_name("tilewright-benchmark"), *flags, *words, self.device or "")
+        return [run for run in json.loads(report)["benchmarks"] if run["run_type"] == "iteration"]
+
+    def time_operator(self, package: Path, inputs: Path, seconds: float) -> float:
+        """Milliseconds: the median of several batches' means."""
+        batches = 5
+        runs = self._google_benchmark(
+            "run", batches, f"--benchmark_min_time={seconds / batches}", package, inputs
+        )
+        return statistics.median(float(run["real_time"]) for run in runs)
+
+    def peak_gflops(self, package: Path) -> float:
+        """Of the device that the package is for."""
+        return max(float(run["gflops"]) for run in self._google_benchmark("peak", 2, package, os.devnull))
+
     def hardware(self) -> dict[str, Any]:
         fields = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
         names = (value.strip() for key, _, value in fields if key.strip() == "model name")
-        listing = self._run("devices", "--json")
+        listing = self._run(self.binary, "devices", "--json")
         return {
             "cpu": next(names, platform.machine()),
             "threads": self.threads,

@@ -11,15 +11,13 @@ import statistics
 import sys
 import tempfile
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
-from bench.contenders import expected_output, package_contender
-from bench.models import print_rows, race
+from bench.contenders import package_contender, race
 from bench.networks import (
     INPUT,
     NETWORKS,
@@ -27,10 +25,10 @@ from bench.networks import (
     Builder,
     Features,
     finish,
-    make_input,
-    make_network,
 )
 from bench.product import Product, add_product_arguments
+from bench.results import MAIN_PEER, Outcome
+from bench.works import make_work
 
 STRATEGIES = ("guided", "random")
 # Input channels, output channels, window and image size of three of ResNet-50's layers.
@@ -52,13 +50,9 @@ def copy_early_records(product: Product, source: Path, destination: Path, until:
 
 
 def measure_budget(product: Product, arguments: argparse.Namespace) -> dict[str, Any]:
-    folder, image = product.home, make_input()
-    model, inputs = folder / "model.onnx", folder / "inputs.npz"
-    onnx.save(make_network(arguments.model), model)
-    arrays: dict[str, Any] = {INPUT: image}
-    np.savez(inputs, **arrays)
-
-    common = [str(model), "--target", product.target, "--no-shipped-records"]
+    folder = product.home
+    work = make_work(arguments.model, folder)
+    common = [str(work.model), "--target", product.target, "--no-shipped-records"]
     start = time.time()
     tuning = product.report("tune", *common, "--db", folder / "long.db", "--budget", f"{arguments.long}s")
     elapsed = time.time() - start
@@ -80,11 +74,12 @@ def measure_budget(product: Product, arguments: argparse.Namespace) -> dict[str,
     ):
         package = folder / f"{database}.twp"
         product.call("compile", *common, "--db", folder / f"{database}.db", "-o", package)
-        contenders.append(package_contender(name, product, package, inputs))
+        contenders.append(package_contender(name, product, package, work))
     print(f"  the records after {arguments.short} s hold {early_trials} trials; the peer is the longer run")
-    rows = race(contenders, contenders[-1], expected_output(model, image), rounds=3)
-    print_rows(rows)
-    return {"tuning": tuning, "elapsed_s": elapsed, "contenders": [asdict(row) for row in rows]}
+    rows = [contender.row for contender in contenders]
+    outcome = Outcome(work.kind, rows, {MAIN_PEER: rows[-1]}, race(contenders, rounds=3, seconds=2))
+    outcome.print()
+    return outcome.to_json() | {"tuning": tuning, "elapsed_s": elapsed, "passed": outcome.passed}
 
 
 def make_workload(inputs: int, outputs: int, window: int, size: int) -> onnx.ModelProto:
@@ -160,7 +155,7 @@ def main() -> int:
                 results[part] = measure(replace(product, home=product.home / part), arguments)
                 if arguments.json:
                     arguments.json.write_text(json.dumps(results))
-    return 0 if all(row["correct"] for row in results.get("budget", {}).get("contenders", [])) else 1
+    return 0 if results.get("budget", {}).get("passed", True) else 1
 
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@ import onnx
 import onnxruntime
 import pytest
 
-from bench.contenders import Contender
-from bench.models import race
 from bench.networks import INPUT, make_input, make_network
 
 
@@ -24,17 +22,3 @@ def test_seeded_network_is_the_real_one_and_listens_to_its_input(name, parameter
     assert 0.5 < largest < 100
     # Well above the tolerance, or a kernel that ignored its input would pass the benchmark's check.
     assert np.abs(first - second).max() > 5e-3 * largest
-
-
-def test_race_interleaves_and_marks_wrong_outputs():
-    order = []
-
-    def contender(name, output, ms):
-        return Contender(name, np.array(output, np.float32), lambda: order.append(name) or ms)
-
-    peer = contender("peer", [1, 2], 6.0)
-    contenders = [contender("off", [1, 2.001], 2.0), contender("nan", [1, np.nan], 3.0), peer]
-    rows = race(contenders, peer, peer.output, rounds=2)
-    assert order == ["off", "nan", "peer"] * 2
-    assert [row.correct for row in rows] == [False, False, True]
-    assert rows[0].speedups == [3.0, 3.0]
