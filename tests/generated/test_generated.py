@@ -8,7 +8,8 @@ from tests.generated.sketch import model_of
 from tests.generated.sweep import PEER, TARGETS, problem_with
 from tests.relay_lite.support import FULL
 
-PAIRS = [(target, level) for level in range(4) for target in TARGETS]
+# By default each target takes every other level.
+PAIRS = [(t, level) for level in range(4) for t in TARGETS if FULL or (TARGETS.index(t) + level) % 2 == 1]
 
 
 def test_a_seed_always_gives_the_same_valid_model():
