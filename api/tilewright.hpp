@@ -58,8 +58,8 @@ struct CompileOptions {
 };
 
 /// `target` is a name such as "cpu" or "opencl -device=mali", or a comma list in order of preference. Where
-/// the OpenCL device is at hand, the kernels are built on it, and generated anew if the driver then allows
-/// them smaller work-groups than it promised.
+/// the OpenCL device is at hand, the kernels are built on it, and generated anew if the driver refuses one or
+/// allows it smaller work-groups than it promised.
 Package compile(const Graph& graph, std::string_view target = "auto", const CompileOptions& options = {});
 
 struct CheckOptions {
@@ -73,6 +73,8 @@ struct CheckOptions {
   double max_kernel_ms = 0;
   /// Where to save the reproducer of the first wrong kernel; empty for nowhere.
   std::filesystem::path reproducer;
+  /// Runs the kernels in this process, as a debugger needs, and not in a worker whose crash is a DeviceError.
+  bool in_process = false;
 };
 
 /// Compiles the graph and compares it with the reference, as a whole and kernel by kernel.

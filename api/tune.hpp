@@ -30,6 +30,8 @@ struct TuneOptions {
   TensorMap inputs;
   /// See SessionOptions.
   double max_kernel_ms = 0;
+  /// Tunes one of `parts` shares of the model's kernels, so that several devices can each take one.
+  int part = 0, parts = 1;
 };
 
 /// Searches for faster kernels, checks each against the reference, and records every trial.

@@ -20,6 +20,8 @@ struct TunerOptions {
   /// Makes a candidate's package. Tests plant faults through it.
   Trials::Generator generate = build_workload;
   Reporter reporter;
+  /// Only this one of `parts` shares of the kernels is tuned.
+  int part = 0, parts = 1;
 };
 
 /// The driver would not take the model as it compiles before tuning.

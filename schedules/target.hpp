@@ -1,6 +1,7 @@
 // What a schedule may know of the machine.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -41,6 +42,9 @@ struct Target {
   std::set<std::string> fp32_layers;
   /// The largest output tile that Winograd may use: 4, 2, or 0 to forbid it.
   int winograd_tile = 4;
+  /// By workload key, the schedules whose kernels this device's driver has refused. They are not offered
+  /// again.
+  std::map<std::string, std::set<std::string>> refused_schedules;
 
   /// Whether activations and weights go into images where they fit.
   bool uses_images() const {
