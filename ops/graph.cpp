@@ -8,6 +8,7 @@
 #include "ops/limits.hpp"
 #include "ops/names.hpp"
 #include "ops/shape_rules.hpp"
+#include "ops/te/operator.hpp"
 
 namespace tilewright {
 namespace {
@@ -90,6 +91,8 @@ std::string op_name(const Op& op) {
   if (const auto* extreme = std::get_if<ops::ArgReduce>(&op)) return extreme->largest ? "ArgMax" : "ArgMin";
   if (const auto* softmax = std::get_if<ops::Softmax>(&op); softmax && softmax->logarithm)
     return "LogSoftmax";
+  if (const auto* custom = std::get_if<ops::Custom>(&op); custom && custom->definition)
+    return custom->definition->name();
   return std::string(ops::primitive_names()[op.index()]);
 }
 

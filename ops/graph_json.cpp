@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "ops/limits.hpp"
 #include "ops/names.hpp"
+#include "ops/te/operator_json.hpp"
 
 namespace tilewright {
 namespace {
@@ -27,6 +28,7 @@ void for_each_attribute(Primitive& op, Field& field) {
   TILEWRIGHT_ATTRIBUTE(carried);
   TILEWRIGHT_ATTRIBUTE(centered);
   TILEWRIGHT_ATTRIBUTE(count);
+  TILEWRIGHT_ATTRIBUTE(definition);
   TILEWRIGHT_ATTRIBUTE(dilations);
   TILEWRIGHT_ATTRIBUTE(else_branch);
   TILEWRIGHT_ATTRIBUTE(end);
@@ -113,6 +115,8 @@ class Writer {
       return ops::name_of(member);
     } else if constexpr (std::is_same_v<T, std::shared_ptr<const Graph>>) {
       return write(*member);
+    } else if constexpr (std::is_same_v<T, std::shared_ptr<const te::Operator>>) {
+      return te::operator_to_json(*member, [&](const Op& op) { return write(op); });
     } else {
       return member;
     }
@@ -152,6 +156,15 @@ class Reader {
   }
 
  private:
+  Op read_op(const Json& step) const {
+    if (depth_ > kMaxGraphDepth + 1) throw InputError("operators nest past the limit of {}", kMaxGraphDepth);
+    Op op = default_primitive(position_in(ops::primitive_names(), step.at("op")),
+                              std::make_index_sequence<std::variant_size_v<Op>>());
+    const auto field = [&]<typename T>(const char* key, T& member) { member = attribute<T>(step.at(key)); };
+    std::visit([&](auto& primitive) { for_each_attribute(primitive, field); }, op);
+    return op;
+  }
+
   void read_step(const Json& step, Graph& graph) const {
     if (step.contains("constant")) {
       graph.add_constant(constant(step.at("constant")));
@@ -160,14 +173,10 @@ class Reader {
                       {attribute<DType>(step.at("dtype")), step.at("shape").get<Shape>()},
                       step.contains("fixed") ? std::optional(constant(step.at("fixed"))) : std::nullopt);
     } else {
-      Op op = default_primitive(position_in(ops::primitive_names(), step.at("op")),
-                                std::make_index_sequence<std::variant_size_v<Op>>());
-      const auto field = [&]<typename T>(const char* key, T& member) { member = attribute<T>(step.at(key)); };
-      std::visit([&](auto& primitive) { for_each_attribute(primitive, field); }, op);
       std::vector<Layer> layers;
       for (const Json& layer : step.at("layers"))
         layers.push_back({layer.at(0).get<std::string>(), layer.at(1).get<std::string>()});
-      graph.add_node(std::move(op), step.at("inputs").get<std::vector<ValueId>>(), std::move(layers));
+      graph.add_node(read_op(step), step.at("inputs").get<std::vector<ValueId>>(), std::move(layers));
     }
   }
 
@@ -186,6 +195,9 @@ class Reader {
       return static_cast<T>(position_in(ops::names_of(T{}), json));
     } else if constexpr (std::is_same_v<T, std::shared_ptr<const Graph>>) {
       return std::make_shared<const Graph>(Reader(constants_, depth_ + 1).read(json));
+    } else if constexpr (std::is_same_v<T, std::shared_ptr<const te::Operator>>) {
+      return std::make_shared<const te::Operator>(te::operator_from_json(
+          json, [&](const Json& op) { return Reader(constants_, depth_ + 1).read_op(op); }));
     } else {
       return json.get<T>();
     }
@@ -201,7 +213,9 @@ std::string to_text(const Json& json) { return json.dump(-1, ' ', false, Json::e
 
 std::string op_to_json(const Op& op) {
   std::vector<Tensor> constants;
-  return to_text(Writer(constants).write(op));
+  Json json = Writer(constants).write(op);
+  if (json.contains("definition")) json["definition"].erase(te::kNamesKey);
+  return to_text(json);
 }
 
 std::string graph_to_json(const Graph& graph, std::vector<Tensor>& constants) {

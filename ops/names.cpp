@@ -39,7 +39,8 @@ Names primitive_names() {
                                                 "DynamicBroadcast",
                                                 "DynamicSlice",
                                                 "If",
-                                                "Loop"};
+                                                "Loop",
+                                                "Custom"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames;
 }

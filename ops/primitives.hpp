@@ -14,7 +14,10 @@
 
 namespace tilewright {
 class Graph;
+namespace te {
+class Operator;
 }
+}  // namespace tilewright
 
 namespace tilewright::ops {
 
@@ -278,16 +281,21 @@ struct Loop {
   int64_t carried = 0;
 };
 
+/// A user's operator (ops/te/operator.hpp). It takes its placeholders' types, and gives one output.
+struct Custom {
+  std::shared_ptr<const te::Operator> definition;
+};
+
 }  // namespace tilewright::ops
 
 namespace tilewright {
 
-using Op =
-    std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Conv, ops::ConvTranspose, ops::MatMul,
-                 ops::Pool, ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize, ops::Resample,
-                 ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape, ops::Broadcast, ops::Gather,
-                 ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::ScatterND, ops::Cumulate,
-                 ops::TopK, ops::NonMaxSuppression, ops::NonZero, ops::ShapeOf, ops::Range,
-                 ops::DynamicReshape, ops::DynamicBroadcast, ops::DynamicSlice, ops::If, ops::Loop>;
+using Op = std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Conv, ops::ConvTranspose,
+                        ops::MatMul, ops::Pool, ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize,
+                        ops::Resample, ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape,
+                        ops::Broadcast, ops::Gather, ops::GatherElements, ops::GatherND, ops::ScatterElements,
+                        ops::ScatterND, ops::Cumulate, ops::TopK, ops::NonMaxSuppression, ops::NonZero,
+                        ops::ShapeOf, ops::Range, ops::DynamicReshape, ops::DynamicBroadcast,
+                        ops::DynamicSlice, ops::If, ops::Loop, ops::Custom>;
 
 }  // namespace tilewright

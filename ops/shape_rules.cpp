@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "ops/graph.hpp"
 #include "ops/limits.hpp"
+#include "ops/te/operator.hpp"
 
 namespace tilewright {
 namespace {
@@ -475,6 +476,11 @@ class Rules {
       }
     }
     return types;
+  }
+
+  Types operator()(const ops::Custom& op) const {
+    if (!op.definition) throw InputError("it has no definition");
+    return {op.definition->result_for(in_)};
   }
 
  private:

@@ -61,6 +61,9 @@ Tensor run(const ops::NonMaxSuppression& op, Inputs in, const TensorType& result
 Tensors run(const ops::If& op, Inputs in, const TensorType& result);
 Tensors run(const ops::Loop& op, Inputs in, const TensorType& result);
 
+// custom.cpp
+Tensor run(const ops::Custom& op, Inputs in, const TensorType& result);
+
 // What the loops share.
 
 Tensor transposed(const Tensor& tensor, const std::vector<int64_t>& permutation);
