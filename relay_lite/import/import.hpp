@@ -3,14 +3,23 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "ops/graph.hpp"
+#include "relay_lite/builder.hpp"
 
 namespace tilewright {
+
+using OperatorAttribute = std::variant<int64_t, double, std::string, std::vector<int64_t>,
+                                       std::vector<double>, std::vector<std::string>, Tensor>;
+using OperatorAttributes = std::map<std::string, OperatorAttribute>;
+
+/// Gives a node's outputs, from built-in operators or the user's own. An omitted input is an absent Term.
+using OperatorConverter = std::function<build::Terms(const build::Terms& inputs, const OperatorAttributes&)>;
 
 struct LoadOptions {
   /// Binds symbolic dimensions, by input name. For TFLite and Caffe it overrides the model's own shapes.
@@ -22,6 +31,9 @@ struct LoadOptions {
   std::filesystem::path weights;
   /// Cuts the model at these tensors, which become its outputs.
   std::vector<std::string> outputs;
+  /// Stand for ONNX operators, by type with its domain in front, as in "com.example.Swish". They come before
+  /// the model's functions and the importer's own operators.
+  std::map<std::string, OperatorConverter> operators;
 };
 
 /// Reads an ONNX model, a TFLite model or a Caffe .prototxt. Whatever is wrong with it is an InputError.

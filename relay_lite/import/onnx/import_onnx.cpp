@@ -6,7 +6,8 @@ namespace {
 
 using namespace onnx;
 
-std::vector<Layer> unsupported_layers(const ModelDef& model, const std::vector<std::string>& outputs) {
+std::vector<Layer> unsupported_layers(const ModelDef& model, const std::vector<std::string>& outputs,
+                                      const LoadOptions& options) {
   std::vector<Layer> layers;
   std::set<const GraphDef*> seen;
   std::vector<const NodeDef*> nodes = needed_nodes(model.graph, outputs);
@@ -17,6 +18,7 @@ std::vector<Layer> unsupported_layers(const ModelDef& model, const std::vector<s
   };
   for (size_t next = 0; next < nodes.size();) {
     const NodeDef& node = *nodes[next++];
+    if (options.operators.contains(node.layer.type)) continue;
     if (const auto function = model.functions.find({node.layer.type, node.overload});
         function != model.functions.end()) {
       visit(function->second.body);
@@ -49,9 +51,9 @@ Graph import_onnx(std::span<const std::byte> bytes, const std::optional<std::fil
   const ModelDef model = read_model(bytes, folder);
   const std::vector<std::string>& outputs = options.outputs.empty() ? model.graph.outputs : options.outputs;
   if (outputs.empty()) throw InputError("the model has no outputs");
-  refuse_unsupported("ONNX", unsupported_layers(model, outputs));
+  refuse_unsupported("ONNX", unsupported_layers(model, outputs, options));
 
-  Import import = {model};
+  Import import = {model, options.operators};
   Scope scope(import, model.graph);
   const std::vector<DeclaredInput> declared = declared_inputs(model, options);
   const Terms inputs = bind_inputs(import.builder, declared, options);

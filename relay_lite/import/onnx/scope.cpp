@@ -129,11 +129,44 @@ const Attribute* Scope::attribute(const NodeDef& node, std::string_view name) co
 }
 
 Items Scope::convert(const NodeDef& node) {
+  if (const auto own = import_.operators.find(node.layer.type); own != import_.operators.end())
+    return call_converter(node, own->second);
   const auto function = import_.model.functions.find({node.layer.type, node.overload});
   if (function != import_.model.functions.end()) return call_function(node, function->second);
   const auto entry = operator_table().find(node.layer.type);
   if (entry == operator_table().end()) throw InputError("the operator is unsupported");
   return entry->second.convert(Call(*this, node)).items;
+}
+
+Items Scope::call_converter(const NodeDef& node, const OperatorConverter& converter) {
+  OperatorAttributes attributes;
+  for (const auto& entry : node.attributes) {
+    const Attribute* value = attribute(node, entry.first);
+    if (value == nullptr) continue;
+    attributes[entry.first] = std::visit(
+        [&]<typename T>(const T& held) -> OperatorAttribute {
+          if constexpr (std::is_same_v<T, StoredTensor>) {
+            return held();
+          } else if constexpr (std::is_constructible_v<OperatorAttribute, T>) {
+            return held;
+          } else {
+            throw InputError("its attribute \"{}\" is not made of numbers or text", entry.first);
+          }
+        },
+        *value);
+  }
+  const Call call(*this, node);
+  Terms inputs;
+  for (size_t index = 0; index < node.inputs.size(); ++index)
+    inputs.push_back(node.inputs[index].empty() ? Term() : call[index]);
+  const Terms results = converter(inputs, attributes);
+  if (results.size() < node.outputs.size())
+    throw InputError("it has {} outputs, but its converter gave {}", node.outputs.size(), results.size());
+  for (const Term& result : results) {
+    if (result && &result.builder() != &builder())
+      throw InputError("its converter gave another graph's term");
+  }
+  return {results.begin(), results.end()};
 }
 
 Items Scope::call_function(const NodeDef& node, const FunctionDef& function) {

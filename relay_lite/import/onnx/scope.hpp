@@ -21,6 +21,7 @@ using Items = std::vector<Item>;
 /// What all the scopes of one import share.
 struct Import {
   const ModelDef& model;
+  const std::map<std::string, OperatorConverter>& operators;
   GraphBuilder builder;
   /// Nodes converted so far, which inlined functions and unrolled loops multiply.
   size_t converted = 0;
@@ -45,6 +46,7 @@ class Scope {
  private:
   Scope nested(const GraphDef& graph, const Items& arguments) const;
   Items convert(const NodeDef& node);
+  Items call_converter(const NodeDef& node, const OperatorConverter& converter);
   Items call_function(const NodeDef& node, const FunctionDef& function);
 
   Import& import_;
