@@ -55,6 +55,8 @@ struct Kernel {
   /// If not 0, a work-group is one subgroup of this width, and reading another thread's registers is a
   /// shuffle.
   int subgroup_size = 0;
+  /// If defined, the loops themselves, in which `function` is only the name that the tuples are provided to.
+  Halide::Internal::Stmt loops;
 };
 
 struct Plan {

@@ -18,6 +18,8 @@ enum class Role {
   Window,
   /// Reductions along whole axes, and what is built from them.
   Rows,
+  /// A user's operator, which brings its own algorithm.
+  Custom,
   /// No algorithm: it runs on the reference.
   Opaque,
 };
@@ -26,7 +28,7 @@ Role role_of(const Graph& graph, const Node& node);
 
 /// True for the roles that loop over a reduction. A workload has at most one such node, its anchor.
 inline bool is_anchor(Role role) {
-  return role == Role::Contraction || role == Role::Window || role == Role::Rows;
+  return role == Role::Contraction || role == Role::Window || role == Role::Rows || role == Role::Custom;
 }
 
 /// The anchor of a workload's graph, or null.
