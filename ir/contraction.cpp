@@ -54,17 +54,17 @@ Contraction matmul(Operands& operands, const Node& node) {
       return matrix;
     };
   }
-  if (!operands.is_input(left) || operands.layout_of(left).storage == DType::Float16) {
-    result.stage_lhs = [=, &operands] {
-      const std::vector<int64_t> no_padding(rank, 0);
-      const auto [copy, staged] = stage_padded(operands, left, no_padding, operands.graph().type(left).shape);
-      const Contraction::Factor factor = [=, staged = staged](const Expr& batch, const Expr& row, const Expr&,
-                                                              const Expr& k) {
-        return staged(place(batch, row, k));
-      };
-      return std::pair(copy, factor);
+  result.lhs_is_costly = !operands.is_input(left) || operands.layout_of(left).storage == DType::Float16;
+  result.stage_lhs = [=, &operands](bool packed) {
+    const std::vector<int64_t> no_padding(rank, 0);
+    const auto [copy, staged] = stage_padded(operands, left, no_padding, operands.graph().type(left).shape,
+                                             packed ? std::optional<int>(rank - 1) : std::nullopt);
+    const Contraction::Factor factor = [=, staged = staged](const Expr& batch, const Expr& row, const Expr&,
+                                                            const Expr& k) {
+      return staged(place(batch, row, k));
     };
-  }
+    return std::pair(copy, factor);
+  };
   return result;
 }
 
@@ -136,6 +136,7 @@ std::pair<Contraction, Map> split_depth(Operands& operands, const Contraction& w
   part.depth = depth;
   part.lhs = part_of(whole.lhs);
   part.rhs = part_of(whole.rhs);
+  part.lhs_is_costly = false;
   part.stage_lhs = nullptr;
   part.finish = [=, &operands](const Expr& sum, const Expr& batch, const Expr& row, const Expr& column) {
     return operands.store(scratch, flatten({batch, row, column}, dense_strides(shape)), sum);

@@ -29,9 +29,13 @@ struct Contraction {
   /// Set if the rhs is constant.
   std::function<WeightMatrix()> weights;
   std::function<Store(const Expr& sum, const Expr& batch, const Expr& row, const Expr& column)> finish;
-  /// Set if `lhs` tests for padding or converts its elements. It returns a Map that does this once, into
-  /// scratch, and the factor that then reads it.
-  std::function<std::pair<Map, Factor>()> stage_lhs;
+  /// Whether `lhs` tests for padding or converts its elements.
+  bool lhs_is_costly = false;
+  /// Returns a Map that copies the lhs into scratch, and the factor that then reads it with one plain load.
+  /// With `packed`, neighbours along k are neighbours there, and one more element may be read after the last.
+  std::function<std::pair<Map, Factor>(bool packed)> stage_lhs;
+  /// Of two factors that have been widened to the sum's type.
+  std::function<Expr(const Expr&, const Expr&)> multiply = std::multiplies<Expr>{};
 
   int64_t reduction() const { return int64_t{taps} * depth; }
 };

@@ -92,10 +92,9 @@ class Convolution {
     if (const auto& constant = operands_->graph().value(weights_).constant) {
       result.weights = std::bind_front(&Convolution::weight_matrix, *this, *constant);
     }
-    if (!operands_->is_input(input_) || layout.storage == DType::Float16 ||
-        std::ranges::any_of(axes_, &Axis::reads_padding)) {
-      result.stage_lhs = std::bind_front(&Convolution::stage_lhs, *this);
-    }
+    result.lhs_is_costly = !operands_->is_input(input_) || layout.storage == DType::Float16 ||
+                           std::ranges::any_of(axes_, &Axis::reads_padding);
+    result.stage_lhs = std::bind_front(&Convolution::stage_lhs, *this);
     return result;
   }
 
@@ -126,14 +125,15 @@ class Convolution {
     return inside.defined() ? operands_->at_or_zero(input_, at, inside) : operands_->at(input_, at);
   }
 
-  std::pair<Map, Contraction::Factor> stage_lhs() const {
+  std::pair<Map, Contraction::Factor> stage_lhs(bool packed) const {
     std::vector<int64_t> origin = {0, 0};
     Shape shape = {row_shape_[0], depth_ * batch_shape_[0]};
     for (const Axis& axis : axes_) {
       origin.push_back(axis.origin);
       shape.push_back(axis.reach());
     }
-    const auto [copy, staged] = stage_padded(*operands_, input_, origin, shape);
+    const auto [copy, staged] =
+        stage_padded(*operands_, input_, origin, shape, packed ? std::optional(1) : std::nullopt);
     return {copy, [self = *this, staged = staged](const Expr& batch, const Expr& row, const Expr& tap,
                                                   const Expr& k) {
               return staged(self.window_point(batch, row, tap, k));
@@ -212,9 +212,10 @@ Contraction convolution(Operands& operands, const Node& node) {
 }
 
 std::pair<Map, Element> stage_padded(Operands& operands, ValueId value, const std::vector<int64_t>& origin,
-                                     const Shape& shape) {
+                                     const Shape& shape, std::optional<int> innermost) {
   const TensorType& type = operands.graph().type(value);
-  const std::vector<int> order = memory_order(type.shape, operands.layout_of(value).strides);
+  std::vector<int> order = memory_order(type.shape, operands.layout_of(value).strides);
+  if (innermost) std::ranges::stable_partition(order, [&](int axis) { return axis != *innermost; });
   Layout layout{std::vector<int64_t>(shape.size())};
   int64_t elements = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
@@ -222,7 +223,7 @@ std::pair<Map, Element> stage_padded(Operands& operands, ValueId value, const st
     elements *= shape[*axis];
   }
   const int scratch =
-      operands.add_scratch(type.dtype == DType::Float16 ? DType::Float32 : type.dtype, elements);
+      operands.add_scratch(type.dtype == DType::Float16 ? DType::Float32 : type.dtype, elements + 1);
   const auto copy = [=, &operands](const Coordinates& at) {
     Coordinates source = at;
     Expr inside = Halide::cast<bool>(true);

@@ -9,8 +9,9 @@ namespace tilewright::ir {
 Contraction convolution(Operands& operands, const Node& node);
 
 /// Copies the part of a value that starts at `origin` and has `shape` into scratch, in the value's own memory
-/// order and with zeros outside it. Returns the copy, and the elements of the scratch.
+/// order but for the axis `innermost`, and with zeros outside it. Returns the copy, and the elements of the
+/// scratch.
 std::pair<Map, Element> stage_padded(Operands& operands, ValueId value, const std::vector<int64_t>& origin,
-                                     const Shape& shape);
+                                     const Shape& shape, std::optional<int> innermost);
 
 }  // namespace tilewright::ir

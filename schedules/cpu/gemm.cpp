@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ir/elementwise.hpp"
+#include "ir/pairs.hpp"
 #include "schedules/common/generic.hpp"
 #include "schedules/common/items.hpp"
 
@@ -28,6 +29,10 @@ enum Axis { kRows, kColumns, kBatches };
 int vector_lanes(const Contraction& c, const Target& target) {
   const int native = target.cpu.vector_bytes / ir::compute_type(c.result).bytes();
   return fitting_lanes(native, std::max(4, 2 * c.columns - 1));
+}
+
+bool multiplies_pairs(const Contraction& c, const Target& target) {
+  return c.operand == DType::Int16 && target.cpu.platform.starts_with("x86");
 }
 
 struct Tiling {
@@ -56,7 +61,9 @@ std::vector<Knob> knobs(const Contraction& c, const Target& target) {
 Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
   const Tiling tiling(c, target, config);
   // The accumulators, one line of weights and one broadcast input. A single row uses its weights at once.
-  const int registers = tiling.rows.width * tiling.vectors + (tiling.rows.width > 1 ? tiling.vectors : 0) + 1;
+  // Integers need one more, as they have no fused multiply-add.
+  const int registers = tiling.rows.width * tiling.vectors + (tiling.rows.width > 1 ? tiling.vectors : 0) +
+                        (is_float(c.operand) ? 1 : 2);
   if (registers <= target.cpu.vector_registers) return {};
   return fmt::format("its tile needs {} vector registers, and there are {}", registers,
                      target.cpu.vector_registers);
@@ -103,13 +110,14 @@ Config default_config(const Contraction& c, const Target& target) {
   return config;
 }
 
-Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
+Kernels tile_kernels(const Contraction& c, const Target& target, const Config& config,
+                     ir::Operands& operands) {
   const Tiling tiling(c, target, config);
   Kernels kernels;
   Contraction::Factor lhs = c.lhs;
-  if (c.stage_lhs) {
+  if (c.lhs_is_costly) {
     // One copy costs less than a test for padding at every step of every tile.
-    const auto [copy, staged] = c.stage_lhs();
+    const auto [copy, staged] = c.stage_lhs(false);
     kernels.push_back(map_kernel(copy, target));
     lhs = staged;
   }
@@ -147,7 +155,8 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
               weight,
               rhs.at(batch, panel + (knob(config, "columns_inside") != 0 ? tiling.panels : 1), ahead, 0));
         }
-        return total + Halide::cast(type, lhs(batch, row(at), tap, k)) * Halide::cast(type, weight);
+        return total +
+               c.multiply(Halide::cast(type, lhs(batch, row(at), tap, k)), Halide::cast(type, weight));
       });
   sum.func.update().unroll(r.x);
   nest.finish(tile, [&](const Coordinates& at) {
@@ -165,6 +174,10 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
                                       knob(config, "columns_inside") ? columns_first : rows_first,
                                       knob(config, "threads_split_columns") ? rows_first : columns_first));
   return kernels;
+}
+
+Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
+  return tile_kernels(multiplies_pairs(c, target) ? ir::in_pairs(c) : c, target, config, operands);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "targets/native/pairs.hpp"
 #include "targets/native/prefetch.hpp"
 #include "targets/native/vector_math.hpp"
 
@@ -47,7 +48,7 @@ GeneratedKernel generate_native(const ir::Plan& plan, const ir::Kernel& kernel, 
   listing << body;
 
   NumberTasks numbering;
-  body = numbering.mutate(body);
+  body = numbering.mutate(lower_pairs(body));
   body = For::make("task", integer("first_task"), integer("task_count"), ForType::Serial,
                    Halide::Partition::Never, Halide::DeviceAPI::None, body);
   body = hoist_loop_invariant_values(common_subexpression_elimination(body));
