@@ -161,8 +161,7 @@ Expr apply(UnaryKind kind, const Expr& x) {
     case UnaryKind::Sqrt: return library("sqrt", {x});
     case UnaryKind::Exp: return library("exp", {x});
     case UnaryKind::Log: return library("log", {x});
-    case UnaryKind::Sigmoid:
-      return divide(number(1), add(library("exp", {apply(UnaryKind::Neg, x)}), number(1)));
+    case UnaryKind::Sigmoid: return library("sigmoid", {x});
     case UnaryKind::Softplus:
       return add(extreme(x, number(0), true),
                  library("log1p", {library("exp", {apply(UnaryKind::Neg, Halide::abs(x))})}));

@@ -19,7 +19,8 @@ double overlap(const double* a, const double* b) {
 }
 
 /// The boxes that score above the threshold, best first.
-std::vector<int64_t> ranked(std::span<const double> scores, double threshold) {
+template <typename T>
+std::vector<int64_t> ranked(std::span<const T> scores, double threshold) {
   std::vector<int64_t> order;
   for (int64_t box = 0; box < std::ssize(scores); ++box) {
     if (scores[box] > threshold) order.push_back(box);
@@ -32,17 +33,21 @@ std::vector<int64_t> ranked(std::span<const double> scores, double threshold) {
 
 Tensor run(const ops::NonMaxSuppression& op, Inputs in, const TensorType&) {
   const std::vector<double> corners = in[0].to_doubles();
-  const std::vector<double> scores = in[1].to_doubles();
+  // Scores are many and are only compared, so they are not widened.
+  const bool wide = in[1].dtype() == DType::Float64;
+  const Tensor scores = wide ? in[1] : in[1].cast(DType::Float32);
   const int64_t most = in[2].to_integers()[0];
   const double limit = in[3].to_doubles()[0];
   const double threshold = in[4].to_doubles()[0];
   const int64_t classes = in[1].shape()[1];
   const int64_t count = in[1].shape()[2];
   std::vector<int64_t> rows;
-  for (int64_t list = 0; list * count < std::ssize(scores); ++list) {
+  for (int64_t list = 0; list * count < scores.size(); ++list) {
     const int64_t batch = list / classes;
     const double* const boxes = &corners[batch * count * 4];
-    std::vector<int64_t> order = ranked(std::span(scores).subspan(list * count, count), threshold);
+    std::vector<int64_t> order = wide
+                                     ? ranked(scores.values<double>().subspan(list * count, count), threshold)
+                                     : ranked(scores.values<float>().subspan(list * count, count), threshold);
     if (op.candidates > 0 && std::ssize(order) > op.candidates) order.resize(op.candidates);
     std::vector<int64_t> kept;
     for (const int64_t box : order) {

@@ -27,19 +27,28 @@ Expr limited(const Expr& x, double low, double high) {
   return select(strictly_less(above, number(x, high)), above, number(x, high));
 }
 
-/// Coefficients from the highest power down.
-Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
-  Expr sum = number(x, coefficients[0]);
-  for (size_t index = 1; index < coefficients.size(); ++index) sum = sum * x + number(x, coefficients[index]);
-  return sum;
+/// Coefficients from the lowest power up. Terms are joined in pairs, as the processor would otherwise wait
+/// for each multiply-add of one long chain.
+Expr polynomial(Expr x, const std::vector<double>& coefficients) {
+  std::vector<Expr> terms;
+  terms.reserve(coefficients.size());
+  for (const double coefficient : coefficients) terms.push_back(number(x, coefficient));
+  for (; terms.size() > 1; x = strictly(Call::strict_mul, x, x)) {
+    std::vector<Expr> joined;
+    for (size_t index = 0; index < terms.size(); index += 2)
+      joined.push_back(index + 1 < terms.size() ? terms[index + 1] * x + terms[index] : terms[index]);
+    terms = std::move(joined);
+  }
+  return terms[0];
 }
+
+/// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+constexpr double kRounder = 12582912;
 
 /// exp(x) = 2^(n - 1) * 2 exp(r), with n = round(x / ln 2). The one that is taken from n lets the last
 /// product overflow just where exp does. Results under 2^-125 are flushed to zero.
 Expr exponential(const Expr& argument) {
   constexpr double kLeast = -86.6;
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  constexpr double kRounder = 12582912;
   const Expr x = limited(argument, kLeast, 88.8);
   const Expr shifted = strictly(Call::strict_add, x * number(x, std::numbers::log2e), number(x, kRounder));
   const Expr n = strictly(Call::strict_sub, shifted, number(x, kRounder));
@@ -49,34 +58,47 @@ Expr exponential(const Expr& argument) {
   const Expr r = near - n * number(x, std::numbers::ln2 - kShortLn2);
   const Halide::Type bits = x.type().with_code(Halide::Type::UInt);
   const Expr scale = Halide::reinterpret(x.type(), (Halide::reinterpret(bits, shifted) + 126) << 23);
-  const Expr twice = polynomial(r, {2.0 / 720, 2.0 / 120, 2.0 / 24, 2.0 / 6, 1, 2, 2});
+  const Expr twice = polynomial(r, {2, 2, 1, 2.0 / 6, 2.0 / 24, 2.0 / 120, 2.0 / 720});
   return select(strictly_less(argument, number(x, kLeast)), number(x, 0),
                 strictly(Call::strict_mul, twice, scale));
 }
 
-/// An odd function from its series below `border`, and from `tail` of the magnitude above.
-Expr odd_function(const Expr& x, double border, const std::vector<double>& series,
-                  const std::function<Expr(const Expr&)>& tail) {
-  const Expr magnitude = Halide::abs(x);
-  const Expr far = tail(magnitude);
-  return select(magnitude < number(x, border), x * polynomial(x * x, series), x < number(x, 0), -far, far);
+/// 1 / (1 + 2^n * 2^f), where n + f = -x / ln 2. At n = 128 the power is infinite, and the result 0.
+Expr sigmoid(const Expr& x) {
+  const Expr t = limited(strictly(Call::strict_mul, x, number(x, -std::numbers::log2e)), -64, 128);
+  // The bias of the exponent comes with the rounding.
+  const Expr shifted = strictly(Call::strict_add, t, number(x, kRounder + 127));
+  const Expr f =
+      strictly(Call::strict_sub, t, strictly(Call::strict_sub, shifted, number(x, kRounder + 127)));
+  const Halide::Type bits = x.type().with_code(Halide::Type::UInt);
+  const Expr scale = Halide::reinterpret(x.type(), Halide::reinterpret(bits, shifted) << 23);
+  // A least-squares fit on [-0.5, 0.5], within 1.1e-7 of 2^f.
+  const Expr fraction =
+      polynomial(f, {1, 0.693146856, 0.24022238, 0.0555089295, 0.00967169794, 0.00132186725});
+  const Expr one = number(x, 1);
+  return strictly(Call::strict_div, one,
+                  strictly(Call::strict_add, strictly(Call::strict_mul, fraction, scale), one));
 }
 
+/// From its series near zero, where the exponential would cancel.
 Expr hyperbolic_tangent(const Expr& argument) {
-  return odd_function(limited(argument, -10, 10), 0.3, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1},
-                      [](const Expr& x) { return 1 - 2 / (exponential(2 * x) + 1); });
+  const Expr x = limited(argument, -10, 10);
+  const Expr magnitude = Halide::abs(x);
+  const Expr near = x * polynomial(x * x, {1, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835});
+  const Expr far = 1 - 2 / (exponential(2 * magnitude) + 1);
+  return select(magnitude < number(x, 0.3), near, x < number(x, 0), -far, far);
 }
 
-/// The tail is formula 7.1.26 of Abramowitz and Stegun.
+/// A rational fit on [-4, 4], within 3e-7 in float32. Beyond, erf rounds to 1.
 Expr error_function(const Expr& argument) {
-  constexpr double kScale = 2 * std::numbers::inv_sqrtpi;
-  return odd_function(
-      limited(argument, -5, 5), 0.4, {kScale / 216, -kScale / 42, kScale / 10, -kScale / 3, kScale},
-      [](const Expr& x) {
-        const Expr t = 1 / (1 + number(x, 0.3275911) * x);
-        return 1 - t * polynomial(t, {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592}) *
-                       exponential(-x * x);
-      });
+  const Expr x = limited(argument, -4, 4);
+  const Expr square = strictly(Call::strict_mul, x, x);
+  const Expr above = polynomial(
+      square, {1.12837914, 0.193545803, 0.0531018502, 0.00388337841, 0.000284567142, 1.98678231e-06});
+  const Expr below =
+      polynomial(square, {1, 0.504858057, 0.115350312, 0.0152073184, 0.00118558043, 3.74202404e-05});
+  return select(strictly_less(square, number(x, 16)),
+                limited(strictly(Call::strict_div, x * above, below), -1, 1), x * number(x, 0.25));
 }
 
 class MathExpander : public IRMutator {
@@ -96,10 +118,16 @@ class MathExpander : public IRMutator {
     if (name == "floor" || name == "ceil" || name == "sqrt") return IRMutator::visit(call);
     const std::vector<Expr> arguments = mutate(call->args);
     const bool single = call->type.bits() == 32;
-    const auto expansion = name == "exp"    ? exponential
-                           : name == "tanh" ? hyperbolic_tangent
-                           : name == "erf"  ? error_function
-                                            : nullptr;
+    if (name == "sigmoid" && !single) {
+      const Expr negated = strictly(Call::strict_mul, arguments[0], number(call, -1));
+      const Expr power = Call::make(call->type, "exp", {negated}, Call::PureExtern);
+      return strictly(Call::strict_div, number(call, 1), strictly(Call::strict_add, power, number(call, 1)));
+    }
+    const auto expansion = name == "exp"       ? exponential
+                           : name == "sigmoid" ? sigmoid
+                           : name == "tanh"    ? hyperbolic_tangent
+                           : name == "erf"     ? error_function
+                                               : nullptr;
     if (!single || expansion == nullptr)
       return Call::make(call->type, single ? name + "f" : name, arguments, Call::PureExtern);
     const std::string argument = unique_name('x');

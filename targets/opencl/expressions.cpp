@@ -259,6 +259,10 @@ Term ExpressionPrinter::call(const Call& invocation) {
       return fmt::format("intel_sub_group_shuffle({}, (uint){})", x[0], x[1]);
     }));
   }
+  if (invocation.name.starts_with("sigmoid_f")) {
+    const Expr one = make_one(type);
+    return print(one / (Call::make(type, "exp_f", {-invocation.args[0]}, Call::PureExtern) + one));
+  }
   if (invocation.call_type == Call::PureExtern)
     return function(type, invocation.name.substr(0, invocation.name.rfind("_f")), arguments);
   if (const Expr lowered = lower_intrinsic(&invocation); lowered.defined()) return print(lowered);
