@@ -31,7 +31,8 @@ GroupTile::GroupTile(const ir::Contraction& contraction, const Config& config)
       row_threads(knob_or_one(config, "row_threads")),
       column_threads(knob_or_one(config, "column_threads")),
       slices(knob_or_one(config, "slices")),
-      parts(knob_or_one(config, "parts")) {}
+      parts(knob_or_one(config, "parts")),
+      row_lanes(knob_or_one(config, "row_lanes")) {}
 
 Refusal GroupTile::refusal(const Target& target, int64_t staging_bytes) const {
   if (threads() > largest_group(target.device)) {
@@ -45,8 +46,9 @@ Refusal GroupTile::refusal(const Target& target, int64_t staging_bytes) const {
     return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes,
                        target.device.local_mem_size);
   }
-  // No GPU has more than 64K registers for one group, and a thread needs about twice its sums.
-  if (threads() * (2 * sums() + 24) > 65536) return "its groups need more registers than a compute unit has";
+  // No GPU has more than 64K registers for one group, and a thread needs half as many again as its sums.
+  if (threads() * (3 * sums() / 2 + 24) > 65536)
+    return "its groups need more registers than a compute unit has";
   if (block_rows() >= 2 * rows + 4 || block_columns() >= 2 * columns + 4)
     return "its block is more than twice the output";
   return {};

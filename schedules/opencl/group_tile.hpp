@@ -34,6 +34,8 @@ struct GroupTile {
   int lanes, tile_rows, tile_vectors, row_threads, column_threads, slices, parts;
   /// Makes each thread's vectors neighbours, for devices where a thread does best to read a cache line alone.
   bool own_columns = false;
+  /// A thread's rows come in runs of this many neighbours.
+  int row_lanes;
 };
 
 /// The lanes of a vector of columns.
@@ -53,7 +55,11 @@ class GroupNest {
   GroupNest(const ir::Contraction& part, const GroupTile& tile);
 
   /// The row within the block, and the column within the block, of a thread's sum.
-  Expr local_row(const Expr& index) const { return index * tile_.row_threads + row_thread_; }
+  Expr local_row(const Expr& index) const {
+    return tile_.row_lanes == 1 ? first_row(index)
+                                : first_row(index / tile_.row_lanes) + index % tile_.row_lanes;
+  }
+  Expr first_row(const Expr& run) const { return (run * tile_.row_threads + row_thread_) * tile_.row_lanes; }
   Expr local_column(const Expr& vector) const {
     return (tile_.own_columns ? column_thread * tile_.tile_vectors + vector
                               : vector * tile_.column_threads + column_thread) *

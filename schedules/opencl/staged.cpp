@@ -14,10 +14,14 @@ using Halide::Var;
 using ir::ceil_div;
 using ir::Contraction;
 
-/// Threads read the lhs four values of k at a time: a quad.
+/// Threads read the lhs four values at a time: a quad. These are values of k, or with the knob row_lanes they
+/// are rows. Rows take a transposing copy but far fewer registers, which large tiles need.
 constexpr int kQuad = 4;
 /// The most vectors that one thread copies in a step. With prefetching they all sit in registers.
 constexpr int kMostCopies = 16;
+
+/// An odd number of quads a line puts neighbouring lines in different banks.
+int bank_safe(int line) { return line + (line / kQuad % 2 == 0 ? kQuad : 0); }
 
 struct Staging {
   Staging(const Contraction& c, const Config& config)
@@ -27,16 +31,16 @@ struct Staging {
         depth(tile.slices * quads * kQuad),
         steps(ceil_div(c.reduction() / tile.parts, depth)),
         lhs_lanes(c.lhs_is_packed && c.depth % kQuad == 0 ? kQuad : 1),
-        // An odd number of quads a row puts neighbouring rows in different banks.
-        row_pitch(depth + (depth / kQuad % 2 == 0 ? kQuad : 0)),
+        lhs_pitch(bank_safe(by_rows() ? tile.block_rows() : depth)),
         operand_bytes(ir::compute_type(c.operand).bytes()) {}
 
+  bool by_rows() const { return tile.row_lanes > 1; }
   int lhs_copies() const { return ceil_div(tile.block_rows() * depth / lhs_lanes, tile.threads()); }
   int rhs_copies() const { return ceil_div(tile.block_columns() * depth / tile.lanes, tile.threads()); }
   int64_t bytes() const {
     // Each array starts on a multiple of 16 elements.
-    const int64_t elements =
-        ir::round_up(tile.block_rows() * row_pitch, 16) + ir::round_up(tile.block_columns() * depth, 16);
+    const int64_t elements = ir::round_up((by_rows() ? depth : tile.block_rows()) * lhs_pitch, 16) +
+                             ir::round_up(tile.block_columns() * depth, 16);
     return elements * operand_bytes * (prefetch == ir::Prefetch::DoubleBuffer ? 2 : 1);
   }
 
@@ -46,7 +50,7 @@ struct Staging {
   ir::Prefetch prefetch;
   /// Values of k per step.
   int depth;
-  int steps, lhs_lanes, row_pitch, operand_bytes;
+  int steps, lhs_lanes, lhs_pitch, operand_bytes;
 };
 
 Refusal requirement(const Contraction& /*c*/, const Target& target) {
@@ -58,11 +62,15 @@ std::vector<Knob> knobs(const Contraction& c, const Target& /*target*/) {
   std::vector<Knob> result = group_tile_knobs(c);
   result.push_back(knob_up_to("quads", {1, 2, 3, 4, 8}, ceil_div(c.reduction(), kQuad)));
   result.push_back({"prefetch", {0, 1, 2}});
+  result.push_back(knob_up_to("row_lanes", {1, kQuad}, c.rows));
+  if (c.rows >= 16) result[0].values.push_back(16);
   return result;
 }
 
 Refusal refusal(const Contraction& c, const Target& target, const Config& config) {
   const Staging staging(c, config);
+  if (staging.tile.tile_rows % staging.tile.row_lanes != 0)
+    return "its tile's rows do not fill whole vectors";
   if (staging.lhs_copies() + staging.rhs_copies() > kMostCopies) return "each thread would copy too much";
   if (staging.depth >= 2 * c.reduction() / staging.tile.parts + kQuad)
     return "its step is more than twice the reduction";
@@ -78,15 +86,18 @@ double estimate(const Contraction& c, const Target& target, const Config& config
   const double warps = ceil_div(tile.threads(), 32);
   const double copies = staging.lhs_copies() + staging.rhs_copies();
   const double local_reads = staging.quads * (tile.tile_rows + kQuad * tile.tile_vectors);
-  const double instructions = staging.quads * kQuad * tile.sums() + local_reads +
-                              staging.lhs_copies() * (c.taps > 1 ? 16 : 4) + copies * 3 + 12;
+  const double instructions =
+      staging.quads * kQuad * tile.sums() + local_reads +
+      staging.lhs_copies() * ((c.taps > 1 ? 16 : 4) + (staging.by_rows() ? staging.lhs_lanes - 1 : 0)) +
+      copies * 3 + 12;
   const double fetched =
       1.0 * (tile.block_rows() + tile.block_columns()) * staging.depth * staging.operand_bytes;
   const double throughput =
       std::max({warps * instructions / 4, warps * (2.5 * local_reads + 4 * copies), fetched / 28});
   const double latency = std::max(450.0, 1.6 * instructions) + 120;
 
-  const double registers = tile.sums() + kQuad * (tile.tile_rows + 2 * tile.tile_vectors + copies) + 24;
+  const double lhs_registers = tile.tile_rows * (staging.by_rows() ? 2 : kQuad);
+  const double registers = tile.sums() + lhs_registers + kQuad * (2 * tile.tile_vectors + copies) + 24;
   const double resident = std::max(
       1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 2e5 / staging.bytes()})));
   const double groups = ceil_div(tile.groups(), target.device.compute_units);
@@ -106,9 +117,46 @@ Config default_config(const Contraction& c, const Target& target) {
                                                              {"slices", {1, 2, 4, 8, 16}},
                                                              {"parts", {1, 2, 4, 8}},
                                                              {"quads", {1, 2, 4}},
-                                                             {"prefetch", {1}}});
+                                                             {"prefetch", {1}},
+                                                             {"row_lanes", {1, kQuad}}});
   return cheapest(grid, std::bind_front(refusal, std::cref(c), std::cref(target)),
                   std::bind_front(estimate, std::cref(c), std::cref(target)));
+}
+
+/// Each thread's sums over `r`: the values of a quad, the quads of a step, and the steps.
+Stage multiply_blocks(const Contraction& c, const Staging& staging, GroupNest& group, const Halide::RDom& r,
+                      const Halide::Func& lhs_block, const Halide::Func& rhs_block) {
+  const GroupTile& tile = staging.tile;
+  Nest& nest = group.nest;
+  const bool by_rows = staging.by_rows();
+  const auto k = [&](const Expr& value, const Expr& quad) {
+    return (group.slice * staging.quads + quad) * kQuad + value;
+  };
+  Stage left = by_rows
+                   ? nest.hold("left", {{tile.tile_rows / kQuad}, kQuad, 3},
+                               [&](const Coordinates& at) {
+                                 return lhs_block(k(at[1], at[2]), group.first_row(at[0]) + nest.lane(),
+                                                  at[3], nest.axis(1));
+                               })
+                   : nest.hold("left", {{tile.tile_rows}, kQuad, 2}, [&](const Coordinates& at) {
+                       return lhs_block(k(nest.lane(), at[1]), group.local_row(at[0]), at[2], nest.axis(1));
+                     });
+  const Tile line = by_rows ? Tile{{tile.tile_vectors}, 0, 3} : Tile{{tile.tile_vectors, kQuad}, 0, 2};
+  Stage right = nest.hold("right", line, [&](const Coordinates& at) {
+    return rhs_block(group.local_column(at[0]), k(at[1], at[2]), at[3], nest.axis(1));
+  });
+  const Halide::Type type = ir::compute_type(c.result);
+  Stage sum = nest.accumulate(
+      "sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
+      [&](const Expr& total, const Coordinates& at) {
+        const Expr factor = by_rows ? left.in_lane(at[1] % kQuad, {at[1] / kQuad, r.x, r.y, r.z})
+                                    : left.in_lane(r.x, {at[1], r.y, r.z});
+        return total + Halide::cast(type, factor) * Halide::cast(type, right({at[0], r.x, r.y, r.z}));
+      });
+  sum.func.update().unroll(r.x).reorder(nest.axis(0), r.z);
+  left.func.compute_at(sum.func, by_rows ? r.x : r.y);
+  right.func.compute_at(sum.func, by_rows ? r.x : r.y);
+  return sum;
 }
 
 Kernels part_kernels(const Contraction& c, const Staging& staging, const Target& target,
@@ -135,29 +183,15 @@ Kernels part_kernels(const Contraction& c, const Staging& staging, const Target&
       ir::zero_unless(exists, c.lhs(group.batch, group.readable_row(y), tap, k));
   fill_together(lhs_block, staging.depth, tile.block_rows(), staging.lhs_lanes, c.lhs_is_packed,
                 tile.threads());
-  lhs_block.bound_storage(x, staging.row_pitch);
+  if (staging.by_rows()) lhs_block.reorder_storage(y, x);
+  lhs_block.bound_storage(staging.by_rows() ? y : x, staging.lhs_pitch);
 
   Halide::Func rhs_block = nest.new_function("rhs_block");
   rhs_block(x, y, step, group_index) = rhs.at(group.batch, group.column_block, step * staging.depth + y, x);
   fill_together(rhs_block, tile.block_columns(), staging.depth, tile.lanes, true, tile.threads());
 
-  const auto first_k = [&](const Expr& quad) { return (group.slice * staging.quads + quad) * kQuad; };
-  Stage left = nest.hold("left", {{tile.tile_rows}, kQuad, 2}, [&](const Coordinates& at) {
-    return lhs_block(first_k(at[1]) + nest.lane(), group.local_row(at[0]), at[2], group_index);
-  });
-  Stage right = nest.hold("right", {{tile.tile_vectors, kQuad}, 0, 2}, [&](const Coordinates& at) {
-    return rhs_block(group.local_column(at[0]), first_k(at[2]) + at[1], at[3], group_index);
-  });
-  const Halide::Type type = ir::compute_type(c.result);
   const Halide::RDom r = reduction_domain("k", {kQuad, staging.quads, staging.steps});
-  Stage sum = nest.accumulate("sum", {{tile.tile_vectors, tile.tile_rows}}, ir::literal(type, 0), r,
-                              [&](const Expr& total, const Coordinates& at) {
-                                return total + Halide::cast(type, left.in_lane(r.x, {at[1], r.y, r.z})) *
-                                                   Halide::cast(type, right({at[0], r.x, r.y, r.z}));
-                              });
-  sum.func.update().unroll(r.x).reorder(nest.axis(0), r.z);
-  left.func.compute_at(sum.func, r.y);
-  right.func.compute_at(sum.func, r.y);
+  Stage sum = multiply_blocks(c, staging, group, r, lhs_block, rhs_block);
   lhs_block.compute_at(sum.func, r.z);
   rhs_block.compute_at(sum.func, r.z);
 

@@ -24,7 +24,9 @@ void run_levels(const Example& example, const std::string& target, Precision pre
 }
 
 /// Draws a config from the knob space of each schedule that qualifies for one of the example's kernels.
-void run_random_configs(const Example& example, const std::string& target_name) {
+/// With `pinned`, only the schedules that have that knob take part, and it has its largest value.
+void run_random_configs(const Example& example, const std::string& target_name,
+                        const std::string& pinned = {}) {
   const Target target = resolve_targets(target_name, {})[0];
   const Package package = compile_for(example.graph, target_name);
   std::mt19937 generator(example.graph.values().size());
@@ -40,11 +42,14 @@ void run_random_configs(const Example& example, const std::string& target_name) 
     }
     const TensorMap expected = interpret(step.graph, inputs);
     for (const SearchSpace& space : search_spaces(workload, target)) {
+      const auto fixed = std::ranges::find(space.knobs, pinned, &Knob::name);
+      if (!pinned.empty() && fixed == space.knobs.end()) continue;
       if (!seen.insert(space.schedule).second && !is_full_run()) continue;
       Choice choice{space.schedule};
       do {
         for (const Knob& knob : space.knobs)
           choice.config[knob.name] = knob.values[generator() % knob.values.size()];
+        if (!pinned.empty()) choice.config[pinned] = fixed->values.back();
       } while (find_violation(workload, target, choice));
       SCOPED_TRACE(describe(workload) + " " + choice.schedule + " " +
                    ::testing::PrintToString(choice.config));
@@ -88,6 +93,8 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
     add_sweep(target + "_configs", cpu ? varied : few,
               [=](const Example& example) { run_random_configs(example, target); });
   }
+  add_sweep("opencl_row_lanes", {"conv_prime_channels_batch", "attention"},
+            [](const Example& example) { run_random_configs(example, "opencl", "row_lanes"); });
   return true;
 }();
 
