@@ -34,12 +34,14 @@ Map map_over(const Shape& shape, const std::vector<Layout>& layouts,
   const AxisGroup columns(shape, {first_column, order.end()});
   return {.columns = columns.size(),
           .rows = rows.size(),
-          .element = [=, element = std::move(element)](const Expr& column, const Expr& row) {
-            Coordinates coordinates(shape.size());
-            rows.assign(row, coordinates);
-            columns.assign(column, coordinates);
-            return element(coordinates);
-          }};
+          .element =
+              [=, element = std::move(element)](const Expr& column, const Expr& row) {
+                Coordinates coordinates(shape.size());
+                rows.assign(row, coordinates);
+                columns.assign(column, coordinates);
+                return element(coordinates);
+              },
+          .line = rows.extents.empty() ? 1 : static_cast<int>(rows.extents.back())};
 }
 
 Map as_map(Operands& operands) {

@@ -11,6 +11,8 @@ struct Map {
   /// The widest type that it computes, which bounds the lanes of a vector.
   int element_bytes = 4;
   std::function<Store(const Expr& column, const Expr& row)> element;
+  /// The rows along the innermost of their axes. A loop over just these needs no division.
+  int line = 1;
 };
 
 /// Walks `shape` in the order in which `layouts[0]` stores it. Columns span as many inner axes as every

@@ -100,6 +100,8 @@ Winograd as_winograd(Operands& operands, int tile) {
     store.guards = {row < output[2], column < output[3]};
     return store;
   };
+  const Layout& layout = operands.workload().output;
+  result.output.stores_lines = layout.strides[3] == 1 && layout.image_width == 0 && output[3] >= tile;
   return result;
 }
 

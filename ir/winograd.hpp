@@ -13,6 +13,8 @@ struct TileTransform {
   std::function<Expr(const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)> source;
   std::function<Store(const Expr& value, const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)>
       store;
+  /// Whether it is neighbours along x that `store` puts side by side, and not channels.
+  bool stores_lines = false;
 
   /// Row `index` of the matrix times a vector. Once `index` is unrolled only its non-zero terms remain.
   Expr apply(const Expr& index, const std::function<Expr(int)>& vector) const;

@@ -29,7 +29,7 @@ Graph optimize(const Graph& graph, int opt_level) {
   if (opt_level >= 1) {
     for (const auto pass : {fold_constants, fold_padding, fold_scales}) result = pass(result);
   }
-  return result;
+  return opt_level >= 2 ? separate_pools(result) : result;
 }
 
 Graph split_wide_concats(const Graph& graph) {

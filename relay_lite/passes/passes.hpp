@@ -25,4 +25,7 @@ Graph fold_padding(const Graph& graph);
 /// norm, into its weights and one bias.
 Graph fold_scales(const Graph& graph);
 
+/// From -O2. Makes a large 2-D MaxPool one along x and one along y: 26 comparisons for 13x13, and not 169.
+Graph separate_pools(const Graph& graph);
+
 }  // namespace tilewright::passes

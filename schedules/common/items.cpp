@@ -9,6 +9,8 @@ namespace {
 
 /// Windows of more taps than this along x are looped over, and not unrolled.
 constexpr int kWidestUnrolledWindow = 7;
+/// On the CPU, finding a row of up to this many vectors would cost more than computing it.
+constexpr int kShortRow = 4;
 
 /// Two CPU tasks may write the same value to one place. To a GPU's tools that is a race.
 ir::Store once(ir::Store store, const Target& target, const Expr& is_new) {
@@ -39,6 +41,15 @@ ir::Kernel spread_items(Nest& nest, const Target& target, int grain, int work) {
 
 ir::Kernel map_kernel(const ir::Map& map, const Target& target, const Spread& spread) {
   const Runs columns{map.columns, fitting_lanes(spread.lanes, map.columns)};
+  const int lines = map.rows / map.line;
+  if (!target.uses_opencl() && columns.count() <= kShortRow && lines >= 4 * target.cpu.threads) {
+    Nest nest(columns.width, {map.line, lines});
+    nest.finish({{columns.count()}}, [&](const Coordinates& at) {
+      return map.element(columns.index(at[0], nest.lane()), nest.axis(1) * map.line + nest.axis(0));
+    });
+    return nest.run_as_tasks({map.line, std::max(1, spread.grain / (map.line * columns.count()))}, {0, 1},
+                             {0, 1});
+  }
   Nest nest(columns.width, {columns.count(), map.rows});
   nest.finish({}, [&](const Coordinates&) {
     return once(map.element(columns.index(nest.axis(0), nest.lane()), nest.axis(1)), target,
@@ -105,9 +116,18 @@ ir::Kernel transform_kernel(const ir::TileTransform& transform, const Target& ta
     return transform.apply(at[0], [&](int y) { return source({y, at[1]}); });
   });
   source.func.compute_at(half.func, half.indices[1]);
+  const auto result = [&](const Coordinates& at) {
+    return transform.apply(at[0], [&](int x) { return half({at[1], x}); });
+  };
+  if (channels.width == 1 && transform.stores_lines) {
+    const Stage whole = nest.hold("whole", {{size, size}}, result);
+    nest.finish({{size}, size}, [&](const Coordinates& at) {
+      return transform.store(whole.in_lane(0, {nest.lane(), at[0]}), nest.axis(0), tile, at[0], nest.lane());
+    });
+    return spread_items(nest, target, spread.grain, 2 * span * span);
+  }
   nest.finish({{size, size}}, [&](const Coordinates& at) {
-    const Expr value = transform.apply(at[0], [&](int x) { return half({at[1], x}); });
-    return once(transform.store(value, channel, tile, at[1], at[0]), target,
+    return once(transform.store(result(at), channel, tile, at[1], at[0]), target,
                 channels.is_new(nest.axis(0), nest.lane()));
   });
   return spread_items(nest, target, spread.grain, 2 * span * span);

@@ -62,13 +62,17 @@ Schedule winograd_schedule(const Problem& problem, const Scheme& scheme, int til
         at_most(transform_knobs[1], target.uses_opencl() ? spread.grain / 2 : spread.grain);
     return config;
   };
+  const bool planar = !target.uses_opencl() && !ir::as_contraction(problem.probe()).lhs_is_packed;
   schedule.estimate = [=, &target, product_cycles = schedule.estimate](const Config& config) {
     if (scheme.winograd_pays != nullptr) {
       return scheme.winograd_pays(product, target, tile) ? 0 : std::numeric_limits<double>::max();
     }
     // Each transform moves the transformed tiles and the untransformed ones.
     const double bytes = 4.0 * product.rows * (product.batches + tile * tile);
-    return product_cycles(config) + streaming_cycles(target, bytes * product.depth) +
+    // A core gathers channels that lie apart one by one.
+    const double gathering =
+        planar ? 3.0 * product.rows * product.batches * product.depth / target.cpu.threads : 0;
+    return product_cycles(config) + gathering + streaming_cycles(target, bytes * product.depth) +
            streaming_cycles(target, bytes * product.columns);
   };
   schedule.build = problem.builder([=, &target](ir::Operands& operands, const Config& config) {

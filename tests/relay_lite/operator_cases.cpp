@@ -111,6 +111,19 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
             m.builder.add(ops::Conv{same, 9}, {m.quantized({1, 9, 6, 5}), weights({9, 1, 3, 3})}),
             m.builder.add(ops::MatMul{}, {m.quantized({5, 24}), weights({24, 10})})};
   });
+  add("quantized_odd_depths", [](Maker& m) -> Terms {
+    const ops::Sliding plain{{2, 1}, {1, 1}, {0, 0}, {0, 0}};
+    const auto wide = [&](const Shape& shape) { return m.input(shape, DType::Int16, -255, 256); };
+    return {m.builder.add(ops::Conv{plain, 3},
+                          {wide({2, 9, 5, 4}), m.weights({6, 3, 2, 2}, DType::Int16, -255, 256)}),
+            m.builder.add(ops::ConvTranspose{plain, 1}, {m.quantized({1, 1, 3, 3}), wide({1, 5, 3, 2})}),
+            m.builder.add(ops::MatMul{}, {transpose(wide({2, 7, 5}), {0, 2, 1}), wide({2, 7, 9})})};
+  });
+  add("conv_on_thin_parts", [](Maker& m) -> Terms {
+    const Term x = m.input({1, 3, 48, 64});
+    const auto phase = [&](int64_t first) { return slice(x, 3, first, kEnd, 2); };
+    return {m.conv(concat({phase(0), phase(1), phase(1), phase(0)}, 1), {8, 12, 3, 3}, kSame)};
+  });
   add("depthwise", [](Maker& m) -> Terms {
     const Term x = m.conv(relu(m.input({2, 20, 9, 13})), {20, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 20});
     return {m.conv(clip(x, 0, 6), {20, 1, 5, 5}, {.strides = {2, 2}, .pads = {1, 2, 2, 2}, .groups = 20})};
@@ -150,7 +163,8 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
     const Term x = m.input({2, 10, 8, 11}) - 2;
     const Window window{.strides = {2, 3}, .pads = {1, 0, 1, 2}, .ceil = true};
     return {max_pool(x, {3, 3}, window), average_pool(x, {3, 4}, window),
-            pool(PoolKind::AverageWithPadding, x, {2, 9}, window)};
+            pool(PoolKind::AverageWithPadding, x, {2, 9}, window),
+            max_pool(x, {8, 9}, {.strides = {2, 3}, .pads = {4, 3, 5, 2}, .ceil = true})};
   });
   add("concat_in_place", [](Maker& m) -> Terms {
     const Term x = m.conv(m.input({1, 4, 5, 6}), {8, 4, 1, 1});

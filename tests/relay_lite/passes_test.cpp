@@ -52,6 +52,12 @@ TEST_F(Passes, BatchNormAndActivationJoinTheConvolutionFromO1) {
   EXPECT_THAT(kernels(compiled(y, 1)), ElementsAre("Conv+Add+Max"));
 }
 
+TEST_F(Passes, OnlyLargeMaxPoolsAreSeparated) {
+  const Term y = max_pool(max_pool(input({1, 4, 20, 20}), {5, 5}), {9, 9});
+  EXPECT_EQ(compiled(y, 1).steps.size(), 2);
+  EXPECT_EQ(compiled(y, 2).steps.size(), 3);
+}
+
 TEST_F(Passes, BranchesKeepTheirOwnBiasAndTheLaterTakesTheResidual) {
   const Term x = input({1, 4, 5, 5});
   EXPECT_THAT(kernels(compiled(relu(pointwise(x, 8) + pointwise(x, 8)))),
