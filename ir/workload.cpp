@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/role.hpp"
 #include "ops/graph_json.hpp"
@@ -40,6 +41,13 @@ int64_t node_flops(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+DType narrowest_dtype(const Tensor& constant) {
+  const auto fits = [](int64_t value) { return std::in_range<int32_t>(value); };
+  const bool narrows =
+      constant.dtype() == DType::Int64 && std::ranges::all_of(constant.values<int64_t>(), fits);
+  return narrows ? DType::Int32 : constant.dtype();
+}
+
 std::string workload_key(const Workload& workload) {
   const Graph& graph = workload.graph;
   std::vector<std::string> names(graph.values().size());
@@ -59,6 +67,7 @@ std::string workload_key(const Workload& workload) {
         key += fmt::format("{}={}", names[input], to_string(constant->type()));
         // A single value becomes a literal in the code.
         if (constant->size() == 1) key += fmt::format("{:02x}", fmt::join(constant->bytes(), ""));
+        if (narrowest_dtype(*constant) != constant->dtype()) key += "/32";
         key += ';';
       }
       arguments.push_back(names[input]);

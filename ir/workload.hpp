@@ -17,6 +17,10 @@ struct Workload {
   Layout output;
 };
 
+/// How a kernel stores a constant. An int64 that is known to fit 32 bits takes a third of the
+/// multiplications.
+DType narrowest_dtype(const Tensor& constant);
+
 /// Text that is equal for workloads that compile to the same code: it leaves out names and weights' values.
 std::string workload_key(const Workload& workload);
 

@@ -21,7 +21,7 @@ ir::Store once(ir::Store store, const Target& target, const Expr& is_new) {
 }  // namespace
 
 Spread default_spread(const Target& target, int element_bytes, int64_t elements) {
-  if (!target.uses_opencl()) return {target.cpu.vector_bytes / element_bytes, 1024};
+  if (!target.uses_opencl()) return {target.cpu.vector_bytes / std::min(element_bytes, 4), 1024};
   // Vectors save instructions, but a small kernel needs its threads more.
   const bool fills_device = elements >= target.device.compute_units * 512;
   return {fills_device || target.uses_images() ? 4 : 1,
