@@ -76,6 +76,7 @@ Contraction as_contraction(Operands& operands) {
       std::holds_alternative<ops::MatMul>(node.op) ? matmul(operands, node) : convolution(operands, node);
   result.operand = operands.graph().type(node.inputs[0]).dtype;
   result.result = operands.graph().type(node.outputs[0]).dtype;
+  result.lhs_taps = operands.inlined_taps();
   result.half_storage = operands.stored_as(result.operand) != result.operand;
   return result;
 }

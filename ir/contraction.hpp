@@ -31,6 +31,8 @@ struct Contraction {
   std::function<Store(const Expr& sum, const Expr& batch, const Expr& row, const Expr& column)> finish;
   /// Whether `lhs` tests for padding or converts its elements.
   bool lhs_is_costly = false;
+  /// If not 0, each element of the lhs is itself a sum of this many products.
+  int lhs_taps = 0;
   /// Returns a Map that copies the lhs into scratch, and the factor that then reads it with one plain load.
   /// With `packed`, neighbours along k are neighbours there, and one more element may be read after the last.
   std::function<std::pair<Map, Factor>(bool packed)> stage_lhs;

@@ -5,6 +5,7 @@
 #include "ir/elementwise.hpp"
 #include "ir/movement.hpp"
 #include "ir/role.hpp"
+#include "ir/window.hpp"
 
 namespace tilewright::ir {
 namespace {
@@ -41,6 +42,7 @@ class Operands::Inliner {
   Expr compute(const Node& node, const Coordinates& coordinates) {
     if (&node == operands_.anchor_) return anchor_result_;
     const Graph& graph = operands_.graph();
+    if (role_of(graph, node) == Role::Window) return depthwise_element(operands_, node, coordinates);
     if (role_of(graph, node) != Role::Elementwise) {
       return moved_element(graph, node, coordinates,
                            [&](ValueId input, const Coordinates& place) { return at(input, place); });
@@ -82,9 +84,18 @@ bool Operands::is_input(ValueId value) const {
   return !producer_of_.contains(value) && !graph().value(value).constant;
 }
 
+int Operands::inlined_taps() const {
+  for (const Node& node : graph().nodes()) {
+    if (&node != anchor_ && role_of(graph(), node) == Role::Window)
+      return static_cast<int>(dense_strides(graph().type(node.inputs[1]).shape)[0]);
+  }
+  return 0;
+}
+
 Layout Operands::layout_of(ValueId value) const {
   if (is_input(value)) return workload_.inputs[buffer_of_.at(value)];
   if (const auto producer = producer_of_.find(value); producer != producer_of_.end()) {
+    if (role_of(graph(), *producer->second) == Role::Window) return layout_of(producer->second->inputs[0]);
     for (const ValueId input : producer->second->inputs) {
       if (graph().type(input).shape == graph().type(value).shape) return layout_of(input);
     }
@@ -116,6 +127,11 @@ int Operands::add_weights(DType dtype, int64_t rows, int64_t row_length, std::fu
   buffers_.push_back({BufferKind::Constant, stored, rows * row_length, in_image ? row_length / 4 : 0, 0,
                       [stored, contents = std::move(contents)] { return contents().cast(stored); }});
   return static_cast<int>(buffers_.size()) - 1;
+}
+
+int Operands::packed_once(ValueId constant, const std::function<int()>& add) {
+  if (!packed_buffer_of_.contains(constant)) packed_buffer_of_[constant] = add();
+  return packed_buffer_of_[constant];
 }
 
 int Operands::add_scratch(DType dtype, int64_t elements) {
@@ -169,12 +185,16 @@ Expr Operands::load_value(ValueId value, const Coordinates& coordinates) {
     if (constant->size() == 1) return literal(*constant);
     if (!buffer_of_.contains(value)) {
       buffer_of_[value] = static_cast<int>(buffers_.size());
-      buffers_.push_back({BufferKind::Constant, constant->dtype(), constant->size(), 0, 0,
-                          [flat = constant->reshaped({constant->size()})] { return flat; }});
+      const DType stored = narrowest_dtype(*constant);
+      buffers_.push_back(
+          {BufferKind::Constant, stored, constant->size(), 0, 0,
+           [stored, flat = constant->reshaped({constant->size()})] { return flat.cast(stored); }});
     }
   }
   const int buffer = buffer_of_.at(value);
-  return load(buffer, address(buffer, graph().type(value).shape, layout_of(value), coordinates));
+  return Halide::cast(
+      compute_type(graph().type(value).dtype),
+      load(buffer, address(buffer, graph().type(value).shape, layout_of(value), coordinates)));
 }
 
 }  // namespace tilewright::ir

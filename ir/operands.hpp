@@ -34,6 +34,8 @@ class Operands {
   /// element by element.
   Layout layout_of(ValueId value) const;
   bool is_input(ValueId value) const;
+  /// The taps of the depthwise convolution that is inlined before the anchor, or 0 if there is none.
+  int inlined_taps() const;
 
   /// An element of any value that does not depend on the anchor.
   Expr at(ValueId value, const Coordinates& coordinates);
@@ -48,6 +50,8 @@ class Operands {
   }
   /// Packed weights, as `rows` runs of `row_length` elements. In an image, each run is a row.
   int add_weights(DType dtype, int64_t rows, int64_t row_length, std::function<Tensor()> contents);
+  /// The buffer that `add` returned when this constant was first packed.
+  int packed_once(ValueId constant, const std::function<int()>& add);
   int add_scratch(DType dtype, int64_t elements);
   /// An element in its compute type.
   Expr load(int buffer, const Expr& address) const;
@@ -68,7 +72,7 @@ class Operands {
   StorageOptions storage_;
   const Node* anchor_;
   std::vector<Buffer> buffers_;
-  std::map<ValueId, int> buffer_of_;
+  std::map<ValueId, int> buffer_of_, packed_buffer_of_;
   std::map<ValueId, const Node*> producer_of_;
   int output_buffer_ = 0;
 };

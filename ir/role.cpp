@@ -41,10 +41,11 @@ Role role_of(const Graph& graph, const Node& node) {
 }
 
 const Node* find_anchor(const Graph& graph) {
+  const Node* last = nullptr;
   for (const Node& node : graph.nodes()) {
-    if (is_anchor(role_of(graph, node))) return &node;
+    if (is_anchor(role_of(graph, node))) last = &node;
   }
-  return nullptr;
+  return last;
 }
 
 }  // namespace tilewright::ir

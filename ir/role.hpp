@@ -26,7 +26,8 @@ enum class Role {
 
 Role role_of(const Graph& graph, const Node& node);
 
-/// True for the roles that loop over a reduction. A workload has at most one such node, its anchor.
+/// True for the roles that loop over a reduction. A workload's last such node is its anchor. The only other
+/// that it may have is a small depthwise convolution, which is inlined where the anchor reads it.
 inline bool is_anchor(Role role) {
   return role == Role::Contraction || role == Role::Window || role == Role::Rows || role == Role::Custom;
 }

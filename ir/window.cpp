@@ -99,6 +99,20 @@ Window pooling(Operands& operands, const ops::Pool& pool) {
   return result;
 }
 
+/// Constant depthwise weights are stored as [tap][channel].
+Expr packed_weight(Operands& operands, ValueId weights, const Expr& channel, const Expr& tap) {
+  const Tensor& values = operands.graph().value(weights).constant.value();
+  const int channels = static_cast<int>(values.shape()[0]);
+  const int taps = static_cast<int>(values.size() / channels);
+  const int buffer = operands.packed_once(weights, [&] {
+    const WeightPacking by_tap{
+        .depth = taps, .columns = channels, .block = channels, .padded_depth = taps, .steps = taps};
+    return operands.add_weights(values.dtype(), taps, channels,
+                                [=] { return pack({values, {0}, 1, taps}, by_tap); });
+  });
+  return operands.load_row(buffer, tap, channels, channel);
+}
+
 Window depthwise(Operands& operands, const ops::Conv& conv) {
   const Graph& graph = operands.graph();
   const ValueId weights = operands.anchor()->inputs[1];
@@ -108,24 +122,13 @@ Window depthwise(Operands& operands, const ops::Conv& conv) {
   Window result = geometry(operands, conv.sliding, window, literal(compute_type(weight_type.dtype), 0));
   result.initial = literal(sum_type, 0);
 
-  const int channels = result.channels;
-  const int taps = result.tap_lines * result.tap_width;
   std::function<Expr(const Expr&, const Expr&)> weight = [=, &operands](const Expr& channel,
                                                                         const Expr& tap) {
     Coordinates at = unflatten(tap, window);
     at.insert(at.begin(), {channel, 0});
     return operands.at(weights, at);
   };
-  if (const auto& constant = graph.value(weights).constant) {
-    const WeightPacking by_tap{
-        .depth = taps, .columns = channels, .block = channels, .padded_depth = taps, .steps = taps};
-    const int packed = operands.add_weights(weight_type.dtype, taps, channels, [=, values = *constant] {
-      return pack({values, {0}, 1, taps}, by_tap);
-    });
-    weight = [=, &operands](const Expr& channel, const Expr& tap) {
-      return operands.load_row(packed, tap, channels, channel);
-    };
-  }
+  if (graph.value(weights).constant) weight = std::bind_front(packed_weight, std::ref(operands), weights);
   result.step = [=, width = result.tap_width](const Expr& total, const Expr& value, const Expr& channel,
                                               const Expr& tap_line, const Expr& tap) {
     return total +
@@ -135,6 +138,31 @@ Window depthwise(Operands& operands, const ops::Conv& conv) {
 }
 
 }  // namespace
+
+Expr depthwise_element(Operands& operands, const Node& node, const Coordinates& at) {
+  const ops::Sliding& sliding = std::get<ops::Conv>(node.op).sliding;
+  const Shape& input = operands.graph().type(node.inputs[0]).shape;
+  const Shape& filter = operands.graph().type(node.inputs[1]).shape;
+  const std::vector<int64_t> tap_strides = dense_strides(filter);
+  Expr sum;
+  for (int tap = 0; tap < tap_strides[1]; ++tap) {
+    Coordinates source = at;
+    Expr inside = Halide::cast<bool>(true);
+    for (size_t axis = 2; axis < at.size(); ++axis) {
+      const int size = static_cast<int>(input[axis]);
+      const int64_t offset = tap / tap_strides[axis] % filter[axis] * sliding.dilations[axis - 2];
+      const Expr position =
+          affine(at[axis], sliding.strides[axis - 2], offset - sliding.pads_begin[axis - 2]);
+      inside = inside && position >= 0 && position < size;
+      source[axis] = Halide::clamp(position, 0, size - 1);
+    }
+    const Expr value = operands.at(node.inputs[0], source);
+    const Expr term = Halide::select(inside, value, literal(value.type(), 0)) *
+                      packed_weight(operands, node.inputs[1], at[1], tap);
+    sum = tap == 0 ? term : sum + term;
+  }
+  return sum;
+}
 
 Window as_window(Operands& operands) {
   const Op& op = operands.anchor()->op;

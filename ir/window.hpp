@@ -29,4 +29,8 @@ struct Window {
 /// The algorithm of a workload whose anchor is a Window.
 Window as_window(Operands& operands);
 
+/// One element of a depthwise convolution that is not the anchor, with its taps written out. It must have
+/// constant weights, and one output for each channel.
+Expr depthwise_element(Operands& operands, const Node& node, const Coordinates& at);
+
 }  // namespace tilewright::ir

@@ -36,7 +36,12 @@ class Placer {
           assembler_.add_tensor(type, Layout::dense(type), fits ? memory_of(targets_[0]) : Memory::Host);
       assembler_.package.inputs.push_back({input.name, views_[input.value], input.fixed});
     }
-    for (const Group& group : passes::fuse(graph_, opt_level_)) {
+    std::vector<Group> groups = passes::fuse(graph_, opt_level_);
+    // Only this library has a kernel for the pair. A CPU spends its time on the arithmetic, which the pair
+    // keeps.
+    if (opt_level_ >= 3 && targets_[0].library == Library::OpenCl)
+      groups = passes::join_separable(graph_, std::move(groups));
+    for (const Group& group : groups) {
       if (!place_as_view(group) && !place_as_parts(group)) place_as_step(group);
     }
     for (const Port& output : graph_.outputs()) {

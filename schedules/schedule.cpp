@@ -70,7 +70,9 @@ void offer_contractions(const Problem& problem, Library library, Offers& offers)
       offers.refusals.push_back(fmt::format("not {}, as {}", scheme.name, *refusal));
       continue;
     }
-    offers.schedules.push_back(direct_schedule(problem, scheme));
+    if (contraction.lhs_taps == 0 || scheme.inlines_lhs)
+      offers.schedules.push_back(direct_schedule(problem, scheme));
+    if (contraction.lhs_taps > 0) offers.schedules.push_back(apart_schedule(problem, scheme));
     for (int tile = 2; winograd && tile <= largest_tile; tile += 2)
       offers.schedules.push_back(winograd_schedule(problem, scheme, tile));
   }

@@ -19,6 +19,11 @@ struct Group {
 /// data-movement nodes. Views stay apart, as strides will mostly stand for them, and so from -O2 do Concats.
 std::vector<Group> fuse(const Graph& graph, int opt_level);
 
+/// Joins each small depthwise convolution, with its bias and activation, to the 1x1 convolution that alone
+/// reads it. That saves a launch and a trip through memory, if the schedule chooses to make one kernel of
+/// them.
+std::vector<Group> join_separable(const Graph& graph, std::vector<Group> groups);
+
 /// The group as a graph of its own. Its inputs are named by position.
 Graph graph_of(const Graph& graph, const Group& group);
 

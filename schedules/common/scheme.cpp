@@ -44,6 +44,32 @@ Schedule direct_schedule(const Problem& problem, const Scheme& scheme) {
   return schedule;
 }
 
+Schedule apart_schedule(const Problem& problem, const Scheme& scheme) {
+  const Target& target = problem.target();
+  const auto without_taps = [](ir::Operands& operands) {
+    ir::Contraction contraction = ir::as_contraction(operands);
+    contraction.lhs_taps = 0;
+    contraction.lhs_is_costly = false;
+    return contraction;
+  };
+  const ir::Contraction sizes = without_taps(problem.probe());
+  Schedule schedule = from_scheme(problem, scheme, sizes);
+  schedule.name = fmt::format("apart.{}", scheme.name);
+  schedule.summary = fmt::format("the depthwise convolution by itself, then {}", scheme.summary);
+  schedule.estimate = [=, &target, product_cycles = schedule.estimate](const Config& config) {
+    return product_cycles(config) + streaming_cycles(target, 8.0 * sizes.rows * sizes.depth);
+  };
+  schedule.build = problem.builder([=, &target](ir::Operands& operands, const Config& config) {
+    ir::Contraction contraction = without_taps(operands);
+    const auto [depthwise, staged] = contraction.stage_lhs(false);
+    contraction.lhs = staged;
+    Kernels kernels = scheme.build(contraction, target, config, operands);
+    kernels.insert(kernels.begin(), map_kernel(depthwise, target));
+    return kernels;
+  });
+  return schedule;
+}
+
 Schedule winograd_schedule(const Problem& problem, const Scheme& scheme, int tile) {
   const Target& target = problem.target();
   const ir::Contraction product = ir::as_winograd(problem.probe(), tile).product;

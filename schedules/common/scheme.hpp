@@ -24,6 +24,8 @@ struct Scheme {
   Function<Kernels, const Config&, ir::Operands&> build;
   /// Given Winograd's products and tile, whether it is the default. Without this rule, the estimates decide.
   Function<bool, int> winograd_pays = nullptr;
+  /// Whether it reads each element of the lhs so seldom that it can compute it on the spot.
+  bool inlines_lhs = false;
 };
 
 /// What a library has for each kind of anchor. Whatever it lacks or refuses, generic OpenCL takes.
@@ -33,6 +35,9 @@ struct ScheduleLibrary {
 };
 
 Schedule direct_schedule(const Problem& problem, const Scheme& scheme);
+
+/// For a lhs that is a depthwise convolution: that goes to scratch first, in a kernel of its own.
+Schedule apart_schedule(const Problem& problem, const Scheme& scheme);
 
 /// Winograd with output tiles of `tile` x `tile`, whose products run on `scheme`.
 Schedule winograd_schedule(const Problem& problem, const Scheme& scheme, int tile);

@@ -19,6 +19,8 @@ using ir::Contraction;
 constexpr int kQuad = 4;
 /// The most vectors that one thread copies in a step. With prefetching they all sit in registers.
 constexpr int kMostCopies = 16;
+/// The most products of an inlined depthwise convolution that one thread writes out for a step.
+constexpr int kMostInlinedTaps = 36;
 
 /// An odd number of quads a line puts neighbouring lines in different banks.
 int bank_safe(int line) { return line + (line / kQuad % 2 == 0 ? kQuad : 0); }
@@ -72,6 +74,7 @@ Refusal refusal(const Contraction& c, const Target& target, const Config& config
   if (staging.tile.tile_rows % staging.tile.row_lanes != 0)
     return "its tile's rows do not fill whole vectors";
   if (staging.lhs_copies() + staging.rhs_copies() > kMostCopies) return "each thread would copy too much";
+  if (staging.lhs_copies() * c.lhs_taps > kMostInlinedTaps) return "each thread would convolve too much";
   if (staging.depth >= 2 * c.reduction() / staging.tile.parts + kQuad)
     return "its step is more than twice the reduction";
   if (staging.tile.sums() > 128) return "its tile has more than 128 sums";
@@ -85,19 +88,21 @@ double estimate(const Contraction& c, const Target& target, const Config& config
   const GroupTile& tile = staging.tile;
   const double warps = ceil_div(tile.threads(), 32);
   const double copies = staging.lhs_copies() + staging.rhs_copies();
+  const double taps = staging.lhs_copies() * c.lhs_taps;
   const double local_reads = staging.quads * (tile.tile_rows + kQuad * tile.tile_vectors);
   const double instructions =
       staging.quads * kQuad * tile.sums() + local_reads +
       staging.lhs_copies() * ((c.taps > 1 ? 16 : 4) + (staging.by_rows() ? staging.lhs_lanes - 1 : 0)) +
-      copies * 3 + 12;
-  const double fetched =
-      1.0 * (tile.block_rows() + tile.block_columns()) * staging.depth * staging.operand_bytes;
+      copies * 3 + 12 + taps * (8 + staging.lhs_lanes);
+  const double fetched = (tile.block_rows() * (1 + c.lhs_taps / 3.0) + tile.block_columns()) * staging.depth *
+                         staging.operand_bytes;
   const double throughput =
-      std::max({warps * instructions / 4, warps * (2.5 * local_reads + 4 * copies), fetched / 28});
-  const double latency = std::max(450.0, 1.6 * instructions) + 120;
+      std::max({warps * instructions / 4, warps * (2.5 * local_reads + 4 * copies + 6 * taps), fetched / 28});
+  const double latency = std::max(450.0, 1.6 * instructions) + (taps > 0 ? 570 : 120);
 
   const double lhs_registers = tile.tile_rows * (staging.by_rows() ? 2 : kQuad);
-  const double registers = tile.sums() + lhs_registers + kQuad * (2 * tile.tile_vectors + copies) + 24;
+  const double registers =
+      tile.sums() + lhs_registers + kQuad * (2 * tile.tile_vectors + copies) + 24 + 4 * taps;
   const double resident = std::max(
       1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 2e5 / staging.bytes()})));
   const double groups = ceil_div(tile.groups(), target.device.compute_units);
@@ -211,9 +216,17 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
 }  // namespace
 
 Scheme staged_scheme() {
-  return {"staged",    Library::OpenCl, "register tiles fed from local memory",
-          requirement, knobs,           default_config,
-          refusal,     estimate,        build};
+  return {"staged",
+          Library::OpenCl,
+          "register tiles fed from local memory",
+          requirement,
+          knobs,
+          default_config,
+          refusal,
+          estimate,
+          build,
+          nullptr,
+          true};
 }
 
 }  // namespace tilewright::schedules::opencl

@@ -132,6 +132,16 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
     const Term x = m.conv(relu(m.input({1, 16, 5, 6})), {16, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 16});
     return {m.conv(x, {24, 16, 1, 1})};
   });
+  add("inverted_residuals", [](Maker& m) -> Terms {
+    const auto block = [&](Term x, int64_t wide, Window window) {
+      window.groups = wide;
+      const Term expanded = clip(m.conv(x, {wide, x.extent(1), 1, 1}), 0, 6);
+      return m.conv(hard_swish(m.conv(expanded, {wide, 1, 3, 3}, window)), {8, wide, 1, 1});
+    };
+    const Term x =
+        block(m.input({2, 5, 11, 14}), 18, {.strides = {2, 2}, .dilations = {1, 2}, .pads = {0, 1, 1, 3}});
+    return {block(x, 24, kSame) + x};
+  });
   add("depthwise_multiplier_dilated", [](Maker& m) -> Terms {
     return {m.conv(relu(m.input({1, 7, 8, 11})), {14, 1, 3, 2},
                    {.dilations = {2, 3}, .pads = {2, 3, 0, 1}, .groups = 7})};

@@ -93,6 +93,8 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
     add_sweep(target + "_configs", cpu ? varied : few,
               [=](const Example& example) { run_random_configs(example, target); });
   }
+  add_sweep("opencl_separable", {"inverted_residuals"},
+            [](const Example& example) { run_random_configs(example, "opencl", "quads"); });
   add_sweep("opencl_row_lanes", {"conv_prime_channels_batch", "attention"},
             [](const Example& example) { run_random_configs(example, "opencl", "row_lanes"); });
   return true;

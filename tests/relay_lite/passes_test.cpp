@@ -52,6 +52,12 @@ TEST_F(Passes, BatchNormAndActivationJoinTheConvolutionFromO1) {
   EXPECT_THAT(kernels(compiled(y, 1)), ElementsAre("Conv+Add+Max"));
 }
 
+TEST_F(Passes, DepthwiseJoinsTheProjectionAtO3) {
+  const Term y = pointwise(relu(conv(input({1, 16, 9, 9}), weights({16, 1, 3, 3}), {}, {.groups = 16})), 8);
+  EXPECT_THAT(kernels(compiled(y, 2)), ElementsAre("Conv+Max", "Conv+Add"));
+  EXPECT_THAT(kernels(compiled(y, 3)), ElementsAre("Conv+Max+Conv+Add"));
+}
+
 TEST_F(Passes, OnlyLargeMaxPoolsAreSeparated) {
   const Term y = max_pool(max_pool(input({1, 4, 20, 20}), {5, 5}), {9, 9});
   EXPECT_EQ(compiled(y, 1).steps.size(), 2);
