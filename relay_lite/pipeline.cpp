@@ -7,20 +7,6 @@
 #include "relay_lite/placement.hpp"
 
 namespace tilewright {
-namespace {
-
-/// Gives one fixed answer.
-class FixedChoice : public ChoiceSource {
- public:
-  explicit FixedChoice(Choice choice) : choice_(std::move(choice)) {}
-  Answer find(const Workload& /*workload*/, const Target& /*target*/) override { return {choice_}; }
-
- private:
-  Choice choice_;
-};
-
-}  // namespace
-
 Package build_package(const Graph& graph, std::span<const Target> targets, ChoiceSource* choices,
                       const Reporter& reporter) {
   if (targets.empty()) throw InputError("there is no target to compile for");
@@ -35,14 +21,7 @@ Package build_package(const Graph& graph, std::span<const Target> targets, Choic
 }
 
 Package build_workload(const Workload& workload, const Target& target, const Choice& choice) {
-  if (const auto violation = find_violation(workload, target, choice)) {
-    throw InputError("the schedule {} cannot run {} on {}: {}", choice.schedule, describe(workload),
-                     to_string(target.library), *violation);
-  }
-  FixedChoice source(choice);
-  Selection selection = select_schedule(workload, target, &source);
-  selection = {choice, selection.library, false, "as asked"};
-
+  const Selection selection = select_choice(workload, target, choice);
   Assembler assembler({&target, 1});
   const Graph& graph = workload.graph;
   std::vector<View> inputs;

@@ -31,4 +31,27 @@ Knob knob_up_to(std::string name, std::vector<int64_t> values, int64_t limit) {
   return {std::move(name), std::move(values)};
 }
 
+int64_t at_most(const Knob& knob, int64_t wish) {
+  return *(std::upper_bound(knob.values.begin() + 1, knob.values.end(), wish) - 1);
+}
+
+Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes) {
+  Config config;
+  for (size_t index = 0; index < knobs.size(); ++index)
+    config[knobs[index].name] = at_most(knobs[index], wishes.at(index));
+  return config;
+}
+
+std::vector<Knob> narrowed(std::vector<Knob> knobs, const std::vector<Knob>& choices) {
+  for (const Knob& choice : choices) {
+    std::vector<int64_t>& values = std::ranges::find(knobs, choice.name, &Knob::name)->values;
+    const int64_t largest = values.back();
+    std::erase_if(values, [&](int64_t value) {
+      return std::ranges::find(choice.values, value) == choice.values.end();
+    });
+    if (values.empty()) values = {largest};
+  }
+  return knobs;
+}
+
 }  // namespace tilewright::schedules

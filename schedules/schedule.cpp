@@ -80,6 +80,14 @@ void offer_contractions(const Problem& problem, Library library, Offers& offers)
 
 }  // namespace
 
+Refusal local_memory_refusal(const Target& target, int64_t bytes) {
+  // A driver may take a little for itself.
+  constexpr int64_t kSlack = 64;
+  if (bytes + kSlack <= target.device.local_mem_size) return {};
+  return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes + kSlack,
+                     target.device.local_mem_size);
+}
+
 Offers schedules_for(const Workload& workload, const Target& target) {
   if (const Refusal refusal = unmet_requirement(workload, target)) return {{}, {*refusal}};
   const Problem problem(workload, target);

@@ -47,4 +47,17 @@ Config cheapest(const std::vector<Knob>& grid, const std::function<Refusal(const
 /// A knob with those of `values` that are at most `limit`, and always the first.
 Knob knob_up_to(std::string name, std::vector<int64_t> values, int64_t limit);
 
+/// The config nearest to `wishes`, which follow the order of the knobs.
+Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes);
+
+/// The largest of the knob's values that is at most `wish`, or its smallest.
+int64_t at_most(const Knob& knob, int64_t wish);
+
+/// Keeps those values of each knob that `choices` lists under its name. A knob with none left keeps its
+/// largest.
+std::vector<Knob> narrowed(std::vector<Knob> knobs, const std::vector<Knob>& choices);
+
+/// For a kernel that declares `bytes` of local memory.
+Refusal local_memory_refusal(const Target& target, int64_t bytes);
+
 }  // namespace tilewright::schedules

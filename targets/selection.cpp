@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "schedules/schedule.hpp"
 
 namespace tilewright {
@@ -106,6 +107,15 @@ Selection select_schedule(const Workload& workload, const Target& target, Choice
   }
   selection.reason = fmt::format("{}", fmt::join(offers.refusals, "; "));
   return selection;
+}
+
+Selection select_choice(const Workload& workload, const Target& target, const Choice& choice) {
+  const schedules::Offers offers = schedules::schedules_for(workload, target);
+  if (const auto problem = violation(offers, choice)) {
+    throw InputError("the schedule {} cannot run {} on {}: {}", choice.schedule, describe(workload),
+                     to_string(target.library), *problem);
+  }
+  return {choice, find_schedule(offers, choice.schedule)->library, false, "as asked"};
 }
 
 }  // namespace tilewright

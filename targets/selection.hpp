@@ -52,4 +52,7 @@ struct Selection {
 /// The choice that `choices` gives, if there is one and it can run here, and otherwise the default.
 Selection select_schedule(const Workload& workload, const Target& target, ChoiceSource* choices);
 
+/// This very choice. One that cannot run here is an InputError.
+Selection select_choice(const Workload& workload, const Target& target, const Choice& choice);
+
 }  // namespace tilewright

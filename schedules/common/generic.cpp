@@ -1,7 +1,5 @@
 #include "schedules/common/generic.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "schedules/common/items.hpp"
@@ -21,17 +19,6 @@ Library generic_library(const Target& target) {
 }
 
 }  // namespace
-
-int64_t at_most(const Knob& knob, int64_t wish) {
-  return *(std::upper_bound(knob.values.begin() + 1, knob.values.end(), wish) - 1);
-}
-
-Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes) {
-  Config config;
-  for (size_t index = 0; index < knobs.size(); ++index)
-    config[knobs[index].name] = at_most(knobs[index], wishes.at(index));
-  return config;
-}
 
 std::vector<Knob> spread_knobs(const std::string& prefix, const Target& target, int element_bytes,
                                int columns) {
@@ -119,9 +106,7 @@ Schedule row_schedule(const Problem& problem) {
       const int64_t bytes = std::max(knob(config, "workers"), knob(config, "grain")) *
                             (rows.columns == 1 ? 1 : knob(config, "lanes")) * rows.element_bytes *
                             static_cast<int64_t>(rows.passes.size());
-      if (bytes <= target.device.local_mem_size) return {};
-      return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes,
-                         target.device.local_mem_size);
+      return local_memory_refusal(target, bytes);
     };
   } else {
     schedule.summary = "vectors along the axis that lies together in memory";

@@ -25,10 +25,4 @@ Schedule plain_schedule(const Problem& problem);
 std::vector<Knob> spread_knobs(const std::string& prefix, const Target& target, int element_bytes,
                                int columns);
 
-/// The config nearest to `wishes`, which follow the order of the knobs.
-Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes);
-
-/// The largest of the knob's values that is at most `wish`, or its smallest.
-int64_t at_most(const Knob& knob, int64_t wish);
-
 }  // namespace tilewright::schedules

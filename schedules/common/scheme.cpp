@@ -35,6 +35,18 @@ double streaming_cycles(const Target& target, double bytes) {
   return launch_cycles(target) + bytes / bytes_a_cycle;
 }
 
+Config cheapest(const std::vector<Knob>& grid, const ir::Contraction& contraction, const Target& target,
+                Scheme::Function<Refusal, const Config&> refusal,
+                Scheme::Function<double, const Config&> estimate) {
+  return cheapest(grid, std::bind_front(refusal, std::cref(contraction), std::cref(target)),
+                  std::bind_front(estimate, std::cref(contraction), std::cref(target)));
+}
+
+Kernels after_packing(const ir::PackedRhs& rhs, const Target& target, ir::Kernel kernel) {
+  if (!rhs.packer) return {std::move(kernel)};
+  return {map_kernel(*rhs.packer, target), std::move(kernel)};
+}
+
 Schedule direct_schedule(const Problem& problem, const Scheme& scheme) {
   Schedule schedule = from_scheme(problem, scheme, ir::as_contraction(problem.probe()));
   schedule.build =

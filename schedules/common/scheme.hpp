@@ -34,6 +34,14 @@ struct ScheduleLibrary {
   Schedule (*window)(const Problem&);
 };
 
+/// The config of `grid` that a scheme expects to be fastest.
+Config cheapest(const std::vector<Knob>& grid, const ir::Contraction& contraction, const Target& target,
+                Scheme::Function<Refusal, const Config&> refusal,
+                Scheme::Function<double, const Config&> estimate);
+
+/// `kernel`, preceded by the one that packs its rhs if that is not constant.
+Kernels after_packing(const ir::PackedRhs& rhs, const Target& target, ir::Kernel kernel);
+
 Schedule direct_schedule(const Problem& problem, const Scheme& scheme);
 
 /// For a lhs that is a depthwise convolution: that goes to scratch first, in a kernel of its own.

@@ -7,7 +7,6 @@
 
 #include "ir/elementwise.hpp"
 #include "ir/pairs.hpp"
-#include "schedules/common/generic.hpp"
 #include "schedules/common/items.hpp"
 
 namespace tilewright::schedules::cpu {
@@ -84,8 +83,7 @@ double estimate(const Contraction& c, const Target& target, const Config& config
 
 Config default_config(const Contraction& c, const Target& target) {
   const std::vector<Knob> space = knobs(c, target);
-  Config config = cheapest({space[0], space[1]}, std::bind_front(refusal, std::cref(c), std::cref(target)),
-                           std::bind_front(estimate, std::cref(c), std::cref(target)));
+  Config config = cheapest({space[0], space[1]}, c, target, refusal, estimate);
   const Tiling tiling(c, target, config);
   const int64_t line_bytes = c.reduction() * size_of(c.operand);
   const bool weights_stay_cached = line_bytes * c.columns <= kCacheBytes;

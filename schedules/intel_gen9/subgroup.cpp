@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/elementwise.hpp"
-#include "schedules/common/items.hpp"
 #include "schedules/opencl/direct.hpp"
 
 namespace tilewright::schedules::intel_gen9 {
@@ -54,8 +53,7 @@ double estimate(const Contraction& c, const Target& target, const Config& config
 }
 
 Config default_config(const Contraction& c, const Target& target) {
-  return cheapest(knobs(c, target), std::bind_front(refusal, std::cref(c), std::cref(target)),
-                  std::bind_front(estimate, std::cref(c), std::cref(target)));
+  return cheapest(knobs(c, target), c, target, refusal, estimate);
 }
 
 Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
@@ -91,9 +89,7 @@ Kernels build(const Contraction& c, const Target& target, const Config& config, 
   left.func.compute_at(sum.func, r.y).bound(thread, 0, kSubgroupSize).gpu_threads(thread);
   right.func.compute_at(sum.func, r.x);
 
-  Kernels kernels;
-  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
-  kernels.push_back(group.finish(sum));
+  Kernels kernels = after_packing(rhs, target, group.finish(sum));
   kernels.back().subgroup_size = kSubgroupSize;
   return kernels;
 }

@@ -4,7 +4,6 @@
 
 #include "ir/elementwise.hpp"
 #include "schedules/common/generic.hpp"
-#include "schedules/common/items.hpp"
 #include "schedules/opencl/own_panel.hpp"
 
 namespace tilewright::schedules::mali {
@@ -94,10 +93,7 @@ Kernels dot_build(const Contraction& c, const Target& target, const Config& conf
     store.guards.push_back(columns.is_new(nest.axis(0), at[0]));
     return store;
   });
-  Kernels kernels;
-  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
-  kernels.push_back(nest.run_as_groups(knob(config, "grain")));
-  return kernels;
+  return after_packing(rhs, target, nest.run_as_groups(knob(config, "grain")));
 }
 
 Schedule window(const Problem& problem) {

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ir/elementwise.hpp"
-#include "schedules/common/items.hpp"
 
 namespace tilewright::schedules::opencl {
 namespace {
@@ -27,13 +26,13 @@ Refusal refusal(const Contraction& c, const Target& target, const Config& config
   return tile.refusal(target, 0);
 }
 
-/// As for the staged scheme, but here every load is a trip to the first-level cache at best.
+/// Every load is a trip to the first-level cache at best.
 double estimate(const Contraction& c, const Target& target, const Config& config) {
   const GroupTile tile(c, config);
   const double unroll = knob(config, "unroll");
   const double values = unroll * depth_lanes(c);
   const double steps = 1.0 * c.taps * ceil_div(c.depth / tile.parts, static_cast<int>(values) * tile.slices);
-  const double warps = ceil_div(tile.threads(), 32);
+  const double warps = tile.warps();
   const double lhs_loads = unroll * tile.tile_rows;
   const double rhs_loads = values * tile.tile_vectors;
   const double instructions = values * tile.sums() + lhs_loads * (c.taps > 1 ? 4 : 2) + rhs_loads + 8;
@@ -49,15 +48,7 @@ double estimate(const Contraction& c, const Target& target, const Config& config
   const double latency = 450 * std::ceil((lhs_loads + rhs_loads) / 8) + 1.2 * instructions;
 
   const double registers = tile.sums() + values * (tile.tile_rows + tile.tile_vectors * tile.lanes) + 24;
-  const double resident =
-      std::max(1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 32.0})));
-  const double groups = ceil_div(tile.groups(), target.device.compute_units);
-  const double waves = std::ceil(groups / resident);
-  const double busy = groups * throughput;
-  const double waiting = waves * latency;
-  const double storing = groups * warps * tile.sums() * 2;
-  return steps * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * 700 + storing +
-         tile.finishing_cycles(target) + launch_cycles(target);
+  return tile.cycles(target, {steps, throughput, latency, registers, 32, 700});
 }
 
 Config default_config(const Contraction& c, const Target& target) {
@@ -66,8 +57,7 @@ Config default_config(const Contraction& c, const Target& target) {
                                                              {"row_threads", {1, 4, 8, 16, 32}},
                                                              {"column_threads", {1, 2, 4, 8, 16}},
                                                              {"parts", {1, 4}}});
-  return cheapest(grid, std::bind_front(refusal, std::cref(c), std::cref(target)),
-                  std::bind_front(estimate, std::cref(c), std::cref(target)));
+  return cheapest(grid, c, target, refusal, estimate);
 }
 
 Kernels build(const Contraction& c, const Target& target, const Config& config, ir::Operands& operands) {
@@ -157,10 +147,7 @@ Kernels direct_kernels(const Contraction& c, const GroupTile& tile, const Direct
   left.func.compute_at(each_step);
   right.func.compute_at(each_step);
 
-  Kernels kernels;
-  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
-  kernels.push_back(group.finish(sum));
-  return kernels;
+  return after_packing(rhs, target, group.finish(sum));
 }
 
 Scheme direct_scheme() {

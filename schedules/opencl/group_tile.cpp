@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/elementwise.hpp"
 #include "schedules/common/items.hpp"
@@ -39,19 +40,24 @@ Refusal GroupTile::refusal(const Target& target, int64_t staging_bytes) const {
     return fmt::format("its groups have {} threads, and the device allows {}", threads(),
                        largest_group(target.device));
   }
-  // A driver may take a little local memory for itself.
-  constexpr int64_t kSlack = 64;
-  if (const int64_t bytes = std::max(staging_bytes, reduction_bytes()) + kSlack;
-      bytes > target.device.local_mem_size) {
-    return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes,
-                       target.device.local_mem_size);
-  }
+  if (Refusal full = local_memory_refusal(target, std::max(staging_bytes, reduction_bytes()))) return full;
   // No GPU has more than 64K registers for one group, and a thread needs half as many again as its sums.
   if (threads() * (3 * sums() / 2 + 24) > 65536)
     return "its groups need more registers than a compute unit has";
   if (block_rows() >= 2 * rows + 4 || block_columns() >= 2 * columns + 4)
     return "its block is more than twice the output";
   return {};
+}
+
+double GroupTile::cycles(const Target& target, const StepCost& step) const {
+  const double fitting = std::min({65536 / (step.registers * 32 * warps()), 64 / warps(), step.most_groups});
+  const double per_unit = ir::ceil_div(groups(), target.device.compute_units);
+  const double waves = std::ceil(per_unit / std::max(1.0, std::floor(fitting)));
+  const double busy = per_unit * step.throughput;
+  const double waiting = waves * step.latency;
+  const double storing = per_unit * warps() * sums() * 2;
+  return step.count * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * step.start +
+         storing + finishing_cycles(target) + launch_cycles(target);
 }
 
 double GroupTile::finishing_cycles(const Target& target) const {
@@ -76,18 +82,6 @@ std::vector<Knob> group_tile_knobs(const ir::Contraction& contraction) {
           knob_up_to("column_threads", {1, 2, 4, 8, 16, 32}, 2 * vectors - 1),
           knob_up_to("slices", {1, 2, 4, 8, 16, 32}, contraction.reduction() / 4),
           parts};
-}
-
-std::vector<Knob> narrowed(std::vector<Knob> knobs, const std::vector<Knob>& choices) {
-  for (const Knob& choice : choices) {
-    std::vector<int64_t>& values = std::ranges::find(knobs, choice.name, &Knob::name)->values;
-    const int64_t largest = values.back();
-    std::erase_if(values, [&](int64_t value) {
-      return std::ranges::find(choice.values, value) == choice.values.end();
-    });
-    if (values.empty()) values = {largest};
-  }
-  return knobs;
 }
 
 GroupNest::GroupNest(const ir::Contraction& part, const GroupTile& tile)

@@ -6,6 +6,17 @@
 
 namespace tilewright::schedules::opencl {
 
+/// What a group spends on each step along the reduction, in cycles.
+struct StepCost {
+  double count;
+  /// On the busiest pipe of its compute unit, and from its start to its end.
+  double throughput, latency;
+  /// What limits the groups that share a unit: the registers of a thread, and anything else.
+  double registers, most_groups;
+  /// Once, before the first step.
+  double start;
+};
+
 /// Each thread holds tile_rows x tile_vectors vectors of sums, and the threads form a grid of
 /// column_threads x row_threads x slices. Slices take turns along the reduction and add their sums up through
 /// local memory, which fills a device with a small output at no extra launch. `parts` cuts the reduction
@@ -17,6 +28,7 @@ struct GroupTile {
   GroupTile(const ir::Contraction& contraction, const Config& config);
 
   int threads() const { return column_threads * row_threads * slices; }
+  double warps() const { return ir::ceil_div(threads(), 32); }
   int block_rows() const { return tile_rows * row_threads; }
   int block_columns() const { return tile_vectors * column_threads * lanes; }
   int64_t groups() const { return int64_t{batches} * parts * row_blocks() * column_blocks(); }
@@ -27,6 +39,10 @@ struct GroupTile {
 
   /// Checks the device's limits, given what the scheme itself needs of local memory.
   Refusal refusal(const Target& target, int64_t staging_bytes) const;
+  /// A compute unit issues four warps of 32 threads a cycle. A step takes what its busiest pipe needs for all
+  /// its
+  /// groups, or else the latency of one group's step.
+  double cycles(const Target& target, const StepCost& step) const;
   /// The cycles that adding up slices and parts takes.
   double finishing_cycles(const Target& target) const;
 
@@ -43,10 +59,6 @@ int column_lanes(const ir::Contraction& contraction);
 
 /// The knobs that GroupTile reads, in the order of its members.
 std::vector<Knob> group_tile_knobs(const ir::Contraction& contraction);
-
-/// Keeps those values of each knob that `choices` lists under its name. A knob with none left keeps its
-/// largest.
-std::vector<Knob> narrowed(std::vector<Knob> knobs, const std::vector<Knob>& choices);
 
 /// The nest of one such kernel, and each thread's place in it.
 class GroupNest {

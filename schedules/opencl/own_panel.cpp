@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "schedules/common/generic.hpp"
-
 namespace tilewright::schedules::opencl::own_panel {
 
 using ir::Contraction;

@@ -1,10 +1,8 @@
 #include "schedules/opencl/staged.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/elementwise.hpp"
-#include "schedules/common/items.hpp"
 #include "schedules/opencl/group_tile.hpp"
 
 namespace tilewright::schedules::opencl {
@@ -81,12 +79,10 @@ Refusal refusal(const Contraction& c, const Target& target, const Config& config
   return staging.tile.refusal(target, staging.bytes());
 }
 
-/// A compute unit issues four warps of 32 threads a cycle. A step takes what the busiest of its pipes needs
-/// for all its groups, or else the latency of one group's step.
 double estimate(const Contraction& c, const Target& target, const Config& config) {
   const Staging staging(c, config);
   const GroupTile& tile = staging.tile;
-  const double warps = ceil_div(tile.threads(), 32);
+  const double warps = tile.warps();
   const double copies = staging.lhs_copies() + staging.rhs_copies();
   const double taps = staging.lhs_copies() * c.lhs_taps;
   const double local_reads = staging.quads * (tile.tile_rows + kQuad * tile.tile_vectors);
@@ -103,29 +99,35 @@ double estimate(const Contraction& c, const Target& target, const Config& config
   const double lhs_registers = tile.tile_rows * (staging.by_rows() ? 2 : kQuad);
   const double registers =
       tile.sums() + lhs_registers + kQuad * (2 * tile.tile_vectors + copies) + 24 + 4 * taps;
-  const double resident = std::max(
-      1.0, std::floor(std::min({65536 / (registers * 32 * warps), 64 / warps, 2e5 / staging.bytes()})));
-  const double groups = ceil_div(tile.groups(), target.device.compute_units);
-  const double waves = std::ceil(groups / resident);
-  const double busy = groups * throughput;
-  const double waiting = waves * latency;
-  const double storing = groups * warps * tile.sums() * 2;
-  return staging.steps * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * 1200 + storing +
-         tile.finishing_cycles(target) + launch_cycles(target);
+  return tile.cycles(target,
+                     {1.0 * staging.steps, throughput, latency, registers, 2e5 / staging.bytes(), 1200});
 }
 
 Config default_config(const Contraction& c, const Target& target) {
-  const std::vector<Knob> grid = narrowed(knobs(c, target), {{"tile_rows", {1, 2, 4, 8}},
-                                                             {"tile_vectors", {1, 2}},
-                                                             {"row_threads", {4, 8, 16, 32}},
-                                                             {"column_threads", {4, 8, 16}},
-                                                             {"slices", {1, 2, 4, 8, 16}},
-                                                             {"parts", {1, 2, 4, 8}},
-                                                             {"quads", {1, 2, 4}},
-                                                             {"prefetch", {1}},
-                                                             {"row_lanes", {1, kQuad}}});
-  return cheapest(grid, std::bind_front(refusal, std::cref(c), std::cref(target)),
-                  std::bind_front(estimate, std::cref(c), std::cref(target)));
+  std::vector<Knob> grid = narrowed(knobs(c, target), {{"tile_rows", {1, 2, 4, 8}},
+                                                       {"tile_vectors", {1, 2}},
+                                                       {"row_threads", {4, 8, 16, 32}},
+                                                       {"column_threads", {4, 8, 16}},
+                                                       {"slices", {1, 2, 4, 8, 16}},
+                                                       {"parts", {1, 2, 4, 8}},
+                                                       {"quads", {1, 2, 4}},
+                                                       {"prefetch", {1}},
+                                                       {"row_lanes", {1}}});
+  Config config = cheapest(grid, c, target, refusal, estimate);
+  // Reading along the rows gains only in large tiles.
+  grid = narrowed(knobs(c, target), {{"tile_rows", {8}},
+                                     {"tile_vectors", {2}},
+                                     {"row_threads", {4, 8, 16}},
+                                     {"column_threads", {8, 16}},
+                                     {"slices", {1}},
+                                     {"parts", {1}},
+                                     {"quads", {2, 4}},
+                                     {"prefetch", {1}},
+                                     {"row_lanes", {kQuad}}});
+  const Config large = cheapest(grid, c, target, refusal, estimate);
+  const bool is_better =
+      !refusal(c, target, large) && estimate(c, target, large) < estimate(c, target, config);
+  return is_better ? large : config;
 }
 
 /// Each thread's sums over `r`: the values of a quad, the quads of a step, and the steps.
@@ -200,9 +202,7 @@ Kernels part_kernels(const Contraction& c, const Staging& staging, const Target&
   lhs_block.compute_at(sum.func, r.z);
   rhs_block.compute_at(sum.func, r.z);
 
-  Kernels kernels;
-  if (rhs.packer) kernels.push_back(map_kernel(*rhs.packer, target));
-  kernels.push_back(group.finish(sum));
+  Kernels kernels = after_packing(rhs, target, group.finish(sum));
   kernels.back().prefetch = staging.prefetch;
   return kernels;
 }
