@@ -26,7 +26,9 @@ class Survey : public IRVisitor {
   explicit Survey(const Stmt& body) { body.accept(this); }
 
   /// The lanes of the vectors that a private array can be declared with: 1 if it is indexed at run time.
-  int lanes_of(const std::string& array) const { return indexed_.contains(array) ? 1 : widest_.at(array); }
+  int lanes_of(const std::string& array) const {
+    return indexed_.contains(array) || !is_vector_width(widest_.at(array)) ? 1 : widest_.at(array);
+  }
 
   int groups = 1, threads = 1;
   bool has_loop = false, has_half_arithmetic = false;

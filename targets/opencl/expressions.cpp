@@ -91,7 +91,7 @@ Term ExpressionPrinter::function(Type type, const std::string& name, const std::
 }
 
 Term ExpressionPrinter::arithmetic(const char* symbol, const Expr& a, const Expr& b) {
-  if (a.type().is_scalar() || !a.type().is_float()) return infix(a.type(), symbol, a, b);
+  if (!is_vector_width(a.type().lanes()) || !a.type().is_float()) return infix(a.type(), symbol, a, b);
   const std::string left = source_.whole(print(a));
   const std::string right = source_.whole(print(b));
   // A product stays in its sum's expression, where the compiler may fuse the two.
@@ -132,7 +132,7 @@ Term ExpressionPrinter::cast(Type type, const Expr& value) {
         "(const half*)&bits); }");
     return function(type, "round_to_half", {value});
   }
-  if (type.is_float() && value.type().is_float()) {
+  if (type.is_float() && value.type().is_float() && (type.is_scalar() || is_vector_width(type.lanes()))) {
     const Term from = print(value);
     if (source_.type_name(type) == source_.type_name(from.type)) return {type, from.text, from.lanes};
     return source_.declare(type, fmt::format("convert_{}({})", source_.type_name(type), source_.whole(from)));
@@ -144,7 +144,7 @@ Term ExpressionPrinter::cast(Type type, const Expr& value) {
 
 Term ExpressionPrinter::select(const Select& choice) {
   const Expr condition = uniform_condition(choice.condition);
-  if (!condition.defined() || choice.type.is_scalar() || !choice.type.is_float()) {
+  if (!condition.defined() || !is_vector_width(choice.type.lanes()) || !choice.type.is_float()) {
     return by_lanes(choice.type, {choice.condition, choice.true_value, choice.false_value},
                     [](const Arguments& x) { return fmt::format("({} ? {} : {})", x[0], x[1], x[2]); });
   }

@@ -28,7 +28,7 @@ std::string element(const Place& place, int lane) {
 /// The whole vector as something that can be read and assigned, where there is such a thing.
 std::optional<std::string> vector_element(Source& source, const Place& place) {
   const Array& array = place.array;
-  if (!place.aligned || converts_half(source, array)) return std::nullopt;
+  if (!place.aligned || !is_vector_width(place.lanes) || converts_half(source, array)) return std::nullopt;
   if (array.space == Space::Private) {
     if (array.lanes != place.lanes) return std::nullopt;
     return fmt::format("{}[{}]", array.name, *place.constant / place.lanes);
@@ -36,6 +36,10 @@ std::optional<std::string> vector_element(Source& source, const Place& place) {
   return fmt::format("(*({} {}{}*)({} + {}))", array.space == Space::Local ? "__local" : "__global",
                      array.writable ? "" : "const ", source.type_name(array.type.with_lanes(place.lanes)),
                      array.name, place.index.text);
+}
+
+bool is_one_access(const Place& place) {
+  return place.dense && place.array.space != Space::Private && is_vector_width(place.lanes);
 }
 
 const char* image_suffix(const Source& source, const Array& array) {
@@ -80,7 +84,7 @@ Term read(Source& source, const Place& place) {
     if (place.aligned) return source.declare(type, read_texel(source, place, 0));
   } else if (const auto whole = vector_element(source, place)) {
     return array.space == Space::Private ? Term{type, *whole} : source.declare(type, *whole);
-  } else if (place.dense && array.space != Space::Private) {
+  } else if (is_one_access(place)) {
     const char* function = !converts_half(source, array) ? "vload"
                            : place.aligned               ? "vloada_half"
                                                          : "vload_half";
@@ -104,7 +108,7 @@ void write(Source& source, const Place& place, const Term& value) {
       source.line(fmt::format("{} = {};", *whole, source.whole(value)));
       return;
     }
-    if (place.dense && array.space != Space::Private) {
+    if (is_one_access(place)) {
       const char* function = !converts_half(source, array) ? "vstore"
                              : place.aligned               ? "vstorea_half"
                                                            : "vstore_half";

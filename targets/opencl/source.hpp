@@ -9,6 +9,10 @@
 
 namespace tilewright::targets {
 
+/// Halide narrows some loads to any number of lanes. Those are printed lane by lane: OpenCL C has no vectors
+/// of 5, and its vectors of 3 are aligned as those of 4.
+inline bool is_vector_width(int lanes) { return lanes == 2 || lanes == 4 || lanes == 8 || lanes == 16; }
+
 /// The C text of a Halide expression. A vector is whole where OpenCL has the same operation on vectors, which
 /// covers loads and floating-point arithmetic. Otherwise it is taken apart, so that conditions and indices
 /// never meet OpenCL's rules for masks and mixed types.

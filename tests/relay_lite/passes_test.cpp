@@ -58,6 +58,14 @@ TEST_F(Passes, DepthwiseJoinsTheProjectionAtO3) {
   EXPECT_THAT(kernels(compiled(y, 3)), ElementsAre("Conv+Max+Conv+Add"));
 }
 
+TEST_F(Passes, ThreeColumnsAreNotLoadedAsAnAlignedVector) {
+  const Term x = input({40, 3});
+  const Package package = compiled(matmul(transpose(x, {1, 0}), x), 3, "mali");
+  ASSERT_EQ(package.programs.size(), 2);
+  for (const Program& program : package.programs)
+    EXPECT_THAT(program.source, ::testing::Not(HasSubstr("float3")));
+}
+
 TEST_F(Passes, OnlyLargeMaxPoolsAreSeparated) {
   const Term y = max_pool(max_pool(input({1, 4, 20, 20}), {5, 5}), {9, 9});
   EXPECT_EQ(compiled(y, 1).steps.size(), 2);
