@@ -124,11 +124,11 @@ TEST_F(Passes, ANodeRunsOnTheFirstTargetThatCanTakeIt) {
   EXPECT_EQ(compiled(y).steps.back().target, "reference");
 }
 
-TEST_F(Passes, AGatherOutOfRangeGivesNan) {
+TEST_F(Passes, AComputedIndexOutOfRangeGivesNan) {
   const Term table = weights({4});
-  const Package package = compiled(gather(table, input({3}, DType::Int64), 0), 3, "cpu");
+  const Package package = compiled(gather(table, -input({3}, DType::Int64), 0), 3, "cpu");
   const double last = table.constant()->to_doubles()[3];
-  expect_outputs(package, {{"x", Tensor::from<int64_t>({3}, {-1, 4, -(int64_t{1} << 32)})}},
+  expect_outputs(package, {{"x", Tensor::from<int64_t>({3}, {1, -4, int64_t{1} << 32})}},
                  {{"y", Tensor::from<double>({3}, {last, NAN, NAN}).cast(DType::Float32)}});
 }
 
