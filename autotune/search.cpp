@@ -1,11 +1,13 @@
 #include "autotune/search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <deque>
 #include <limits>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "autotune/cost_model.hpp"
 #include "autotune/moves.hpp"
@@ -17,6 +19,13 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // Proposals that bypass the cost model keep it from only confirming itself.
 constexpr double kRandomShare = 0.05, kUnrankedMoveShare = 0.15, kPrecedentShare = 0.1;
+/// More random proposals are added, up to this share, as trials go by without a gain.
+constexpr double kStalledShare = 0.2, kStalledTrials = 8;
+/// Of the random proposals, those that the schedule's estimate has no say in.
+constexpr double kNovelShare = 0.7;
+/// A schedule's first trials, over all workloads, survey its space. The default comes from the estimate, so
+/// where that is wrong, a slow default and its slow neighbours say nothing about the rest.
+constexpr size_t kSurveyTrials = 12;
 constexpr size_t kNearestPrecedents = 3;
 // The evolution behind one proposal.
 constexpr size_t kParents = 12, kNewcomers = 48, kChildren = 64, kGenerations = 2;
@@ -42,6 +51,8 @@ struct Branch {
   std::set<Config> seen;
   /// Fastest first.
   std::vector<Sample> samples;
+  /// Trials since its best time last fell by 1%.
+  int stalled = 0;
   bool exhausted = false;
 
   double best() const { return samples.empty() ? kNever : samples.front().milliseconds; }
@@ -65,6 +76,12 @@ struct Family {
   std::deque<Row> rows;
   size_t rows_since_training = 0;
   std::optional<CostModel> model;
+
+  bool is_surveyed() const {
+    size_t trials = 0;
+    for (const Branch* branch : branches) trials += branch->seen.size();
+    return trials >= kSurveyTrials;
+  }
 };
 
 double distance(std::span<const int64_t> first, std::span<const int64_t> second) {
@@ -106,6 +123,26 @@ std::optional<Config> any_new(const Branch& branch, Random& random) {
   const auto size = static_cast<uint64_t>(count);
   for (uint64_t step = 0, start = draw_index(random, size); step < size; ++step) {
     if (Config config = config_at(*branch.space, (start + step) % size); branch.is_new(config)) return config;
+  }
+  return std::nullopt;
+}
+
+/// A random config that leans to the values tried least. Limits make a knob's extremes rare among valid
+/// configs, so uniform draws would be slow to reach them.
+std::optional<Config> novel_stranger(const Branch& branch, Random& random) {
+  // By tries. They level off, or a value that is never valid would come to fill every draw.
+  constexpr std::array<size_t, 4> kTickets = {32, 4, 2, 1};
+  SearchSpace leaning = *branch.space;
+  for (Knob& knob : leaning.knobs) {
+    for (const int64_t value : std::exchange(knob.values, {})) {
+      const auto tries =
+          std::ranges::count(branch.seen, value, [&](const Config& config) { return config.at(knob.name); });
+      knob.values.insert(knob.values.end(), kTickets[std::min<size_t>(tries, kTickets.size() - 1)], value);
+    }
+  }
+  constexpr int kLeaningDraws = 200;
+  for (int draw = 0; draw < kLeaningDraws; ++draw) {
+    if (Config config = random_config(leaning, random); branch.is_new(config)) return config;
   }
   return std::nullopt;
 }
@@ -236,6 +273,7 @@ class Search::State {
   void observe(size_t problem, const Choice& choice, double milliseconds) {
     Branch* branch = mark_seen(problem, choice);
     if (branch == nullptr) return;
+    branch->stalled = 1.01 * milliseconds < branch->best() ? 0 : branch->stalled + 1;
     std::erase_if(branch->samples, [&](const Sample& sample) { return sample.config == choice.config; });
     const auto place = std::ranges::upper_bound(branch->samples, milliseconds, {}, &Sample::milliseconds);
     branch->samples.insert(place, {choice.config, milliseconds});
@@ -264,7 +302,8 @@ class Search::State {
     for (Branch& branch : branches) {
       if (branch.exhausted) continue;
       double weight = 1;
-      if (strategy_ == Strategy::Guided && !branch.samples.empty() && branch.best() != fastest) {
+      const bool is_judged = !branch.samples.empty() && branch.family->is_surveyed();
+      if (strategy_ == Strategy::Guided && is_judged && branch.best() != fastest) {
         const double confidence = 1 + static_cast<double>(branch.samples.size()) / 6;
         weight = std::max(0.03, std::pow(fastest / branch.best(), std::min(confidence, 12.0)));
       }
@@ -305,10 +344,12 @@ class Search::State {
     }
     refresh_model(*branch.family);
     // While the model knows little, it needs variety more than it needs good configs.
-    const double random_share =
-        kRandomShare + 0.5 * std::exp(-static_cast<double>(branch.family->rows.size()) / 24);
+    const double random_share = kRandomShare +
+                                0.5 * std::exp(-static_cast<double>(branch.family->rows.size()) / 24) +
+                                kStalledShare * branch.stalled / (branch.stalled + kStalledTrials);
     const double draw = draw_fraction(random);
-    if (draw < random_share) {
+    if (draw < random_share || !branch.family->is_surveyed()) {
+      if (draw_fraction(random) < kNovelShare) return novel_stranger(branch, random);
       if (auto config = promising_stranger(branch, random)) return config;
     }
     if (draw < random_share + kUnrankedMoveShare || !branch.family->model)

@@ -123,6 +123,28 @@ TEST(Search, MovesToTheFasterSchedule) {
   EXPECT_GT(std::ranges::count(tried, "winograd", &Choice::schedule), 56);
 }
 
+/// A second schedule is slow but for one corner of its space, which its estimate dislikes.
+TEST(Search, FindsWhatAWrongEstimateHides) {
+  SearchProblem problem = tiled_problem();
+  problem.spaces.push_back(problem.spaces[0]);
+  problem.spaces[1].schedule = "direct";
+  problem.estimate = [is_valid = problem.estimate](const Choice& choice) {
+    return is_valid(choice) ? std::optional<double>(choice.config.at("split")) : std::nullopt;
+  };
+  const auto time = [](const Choice& choice) {
+    if (choice.schedule == "tiled") return tiled_time(choice);
+    return choice.config.at("split") == 32 && choice.config.at("depth") >= 2 ? 0.5 : 12.0;
+  };
+  int found = 0;
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    Search search({problem}, {}, Strategy::Guided, seed);
+    found += std::ranges::any_of(run(search, 40, time), [&](const Choice& each) { return time(each) < 1; })
+                 ? 1
+                 : 0;
+  }
+  EXPECT_GE(found, 4);
+}
+
 std::vector<int> share_out(Allocator& allocator, const std::function<double(size_t, int)>& time,
                            std::vector<double> seconds = {1, 1}) {
   std::vector<int> trials(2);
