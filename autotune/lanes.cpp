@@ -45,10 +45,7 @@ std::optional<Lowered> Lane::lower(size_t task, const Choice& choice, double tim
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   std::optional<Lowered> lowered;
   group_.rig.run_between_timings([&] {
-    if (!is_open()) return;
-    const Deadline limit = deadline_in(timeout_seconds);
-    lowered = lowering_.lower(task, choice, std::min(limit, group_.end));
-    if (lowered->status == TrialStatus::TimedOut && (limit > group_.end || group_.cancelled)) lowered.reset();
+    if (is_open()) lowered = lowering_.lower(task, choice, timeout_seconds, group_.end);
   });
   return lowered;
 }

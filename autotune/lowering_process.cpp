@@ -15,6 +15,7 @@
 
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/process_clock.hpp"
 #include "runtime/package_file.hpp"
 
 namespace tilewright {
@@ -127,25 +128,29 @@ int LoweringProcess::stop() {
   return status;
 }
 
-Lowered LoweringProcess::lower(size_t task, const Choice& choice, Deadline deadline) {
+std::optional<Lowered> LoweringProcess::lower(size_t task, const Choice& choice, double timeout_seconds,
+                                              Deadline end) {
   if (child_ < 0) start();
-  const auto in_time = [&] { return !cancelled_ && Deadline::clock::now() < deadline; };
+  const ProcessClock clock(child_);
+  const auto has_ended = [&] { return cancelled_ || Deadline::clock::now() >= end; };
+  const auto in_time = [&] { return !has_ended() && !clock.has_passed(timeout_seconds); };
   const bool sent = send_message(socket_, encode_request(task, choice));
   const std::optional<std::string> reply = sent ? receive_message(socket_, in_time) : std::nullopt;
   if (!reply) {
     const bool late = !in_time();
     const int status = stop();
-    if (late) return {TrialStatus::TimedOut, "lowering did not finish in time"};
-    return {
+    if (has_ended()) return std::nullopt;
+    if (late) return Lowered{TrialStatus::TimedOut, "lowering did not finish in time"};
+    return Lowered{
         TrialStatus::Crashed,
         fmt::format("lowering crashed: {}", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited")};
   }
   const std::string_view body = std::string_view(*reply).substr(1);
-  if (reply->front() == kErrorReply) return {TrialStatus::Failed, std::string(body)};
+  if (reply->front() == kErrorReply) return Lowered{TrialStatus::Failed, std::string(body)};
   try {
-    return {.package = std::make_shared<const Package>(package_from_bytes(bytes_of(body)))};
+    return Lowered{.package = std::make_shared<const Package>(package_from_bytes(bytes_of(body)))};
   } catch (const InputError& error) {
-    return {TrialStatus::Failed, error.what()};
+    return Lowered{TrialStatus::Failed, error.what()};
   }
 }
 

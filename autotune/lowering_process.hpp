@@ -7,6 +7,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "autotune/record.hpp"
@@ -36,7 +37,8 @@ class LoweringProcess {
   LoweringProcess& operator=(const LoweringProcess&) = delete;
   ~LoweringProcess() { stop(); }
 
-  Lowered lower(size_t task, const Choice& choice, Deadline deadline);
+  /// The timeout is by a ProcessClock. Gives nothing if `end` comes first.
+  std::optional<Lowered> lower(size_t task, const Choice& choice, double timeout_seconds, Deadline end);
 
  private:
   void start();

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "core/files.hpp"
-#include "core/timing.hpp"
+#include "core/process_clock.hpp"
 #include "rpc/service.hpp"
 #include "rpc/tensor_store.hpp"
 
@@ -23,13 +23,18 @@ namespace {
 /// The worker's end of the socket is its standard input.
 constexpr int kParent = STDIN_FILENO;
 constexpr int64_t kWorkerStoreBytes = int64_t{256} << 20;
+constexpr double kLongestStretch = 100;
 constexpr uint64_t kLargestMessage = uint64_t{1} << 36;
 
 /// Messages over a socket, each after its length, within one time limit. Throws CrashError if the other side
 /// has gone, and TimeoutError.
 class Pipe {
  public:
-  Pipe(int socket, double timeout_seconds) : socket_(socket), timeout_seconds_(timeout_seconds) {}
+  Pipe(int socket, pid_t other, double timeout_seconds, double longest_stretch)
+      : socket_(socket),
+        timeout_seconds_(timeout_seconds),
+        longest_stretch_(longest_stretch),
+        clock_(other) {}
 
   void send(const Archive& message) {
     const std::string bytes = pack_archive(message, kMessageFormat);
@@ -63,16 +68,17 @@ class Pipe {
   size_t settle(ssize_t moved, short event) const {
     if (moved > 0) return moved;
     if (moved == 0 || (errno != EAGAIN && errno != EINTR)) throw CrashError("the worker has gone");
-    const double left_ms = timeout_seconds_ * 1000 - stopwatch_.milliseconds();
-    if (left_ms <= 0) throw TimeoutError("timed out: the worker was killed after {} s", timeout_seconds_);
+    const double waited = clock_.wall_seconds();
+    if (clock_.has_passed(timeout_seconds_) || waited >= longest_stretch_ * timeout_seconds_)
+      throw TimeoutError("timed out: the worker was killed after {} s", timeout_seconds_);
     pollfd waiting{socket_, event, 0};
-    poll(&waiting, 1, static_cast<int>(std::min(left_ms + 1, 60e3)));
+    poll(&waiting, 1, static_cast<int>(std::clamp((timeout_seconds_ - waited) * 1000, 20.0, 60e3)));
     return 0;
   }
 
   int socket_;
-  double timeout_seconds_;
-  Stopwatch stopwatch_;
+  double timeout_seconds_, longest_stretch_;
+  ProcessClock clock_;
 };
 
 std::filesystem::path agent_beside_this_code() {
@@ -114,7 +120,7 @@ void serve_parent() {
   Service service;
   TensorStore store(kWorkerStoreBytes);
   try {
-    for (Pipe pipe(kParent, std::numeric_limits<double>::infinity());;)
+    for (Pipe pipe(kParent, getppid(), std::numeric_limits<double>::infinity(), 1);;)
       pipe.send(serve(service, store, pipe.receive()));
   } catch (const std::exception&) {
     _exit(1);
@@ -127,7 +133,7 @@ std::filesystem::path worker_program(const std::filesystem::path& usual) {
 }
 
 std::unique_ptr<Channel> open_worker() {
-  return std::make_unique<WorkerProcess>(worker_program(agent_beside_this_code()), true);
+  return std::make_unique<WorkerProcess>(worker_program(agent_beside_this_code()), true, kLongestStretch);
 }
 
 void WorkerProcess::start() {
@@ -183,7 +189,7 @@ void WorkerProcess::interrupt() {
 
 Archive WorkerProcess::call(const Archive& request, double timeout_seconds) {
   start();
-  Pipe pipe(socket_, timeout_seconds);
+  Pipe pipe(socket_, process_, timeout_seconds, longest_stretch_);
   const auto exchange = [&](const Archive& message) {
     pipe.send(message);
     return pipe.receive();

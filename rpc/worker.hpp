@@ -18,9 +18,11 @@ inline constexpr const char* kWorkerArgument = "--worker";
 /// The parent's side.
 class WorkerProcess : public Channel {
  public:
-  /// An agent keeps tensors for all its workers, and so has no use for `by_hash`.
-  WorkerProcess(std::filesystem::path program, bool by_hash)
-      : program_(std::move(program)), by_hash_(by_hash) {}
+  /// An agent keeps tensors for all its workers, and so has no use for `by_hash`. Timeouts leave out the
+  /// worker's waits for a core, but are at most `longest_stretch` times as long for it: an agent's client
+  /// waits twice as long.
+  WorkerProcess(std::filesystem::path program, bool by_hash, double longest_stretch = 1.5)
+      : program_(std::move(program)), by_hash_(by_hash), longest_stretch_(longest_stretch) {}
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() override { stop(); }
@@ -36,6 +38,7 @@ class WorkerProcess : public Channel {
 
   std::filesystem::path program_;
   bool by_hash_;
+  double longest_stretch_;
   /// Guards changes to the fields below against `interrupt`.
   std::mutex mutex_;
   pid_t process_ = 0;
