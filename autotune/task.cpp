@@ -11,13 +11,20 @@ namespace {
 constexpr size_t kChallengers = 3;
 
 /// A kernel that is timed alone finds its weights cached, which favours configs that wait for every load. So
-/// as many bytes are written between its runs as the model has of weights, up to what empties any GPU's
-/// cache: the largest have under half a megabyte for each compute unit.
+/// as many bytes pass through the cache between its runs as the model has of weights, up to what empties it:
+/// the largest GPUs have under half a megabyte for each compute unit, and few cores see more than 48 MB.
 int64_t bytes_to_evict(const Package& package, const Target& target) {
-  if (!target.uses_opencl() || target.device.kind != DeviceKind::Gpu) return 0;
+  if (target.uses_opencl() && target.device.kind != DeviceKind::Gpu) return 0;
   int64_t weights = 0;
   for (const Buffer& buffer : package.buffers) weights += buffer.constant ? buffer.bytes() : 0;
-  return std::min(weights, target.device.compute_units << 19);
+  return std::min(weights, target.uses_opencl() ? target.device.compute_units << 19 : int64_t{48} << 20);
+}
+
+bool is_large(const Graph& graph) {
+  constexpr int64_t kLargeBytes = int64_t{16} << 20;
+  int64_t bytes = graph.type(graph.outputs().at(0).value).bytes();
+  for (const Port& input : graph.inputs()) bytes += graph.type(input.value).bytes();
+  return bytes > kLargeBytes;
 }
 
 }  // namespace
@@ -85,6 +92,7 @@ std::vector<Task> TaskFinder::tasks_of(const Package& package) const {
                        .target = target,
                        .spaces = search_spaces(workload, target),
                        .evict_bytes = bytes_to_evict(package, target),
+                       .is_large = is_large(workload.graph),
                        .incumbent = {.choice = {step.schedule, step.config}},
                        .blank = blank_record(workload, target)});
     }

@@ -13,12 +13,14 @@
 
 namespace tilewright {
 
-/// A choice that ran correctly.
+/// A choice that ran.
 struct Candidate {
   Choice choice;
   double milliseconds = 0;
   /// Kept to save lowering it again; null for one from an earlier run.
   std::shared_ptr<const Package> package;
+  /// Until its output has been compared with the reference's, it is neither recorded nor chosen.
+  bool is_checked = true;
 };
 
 struct Task {
@@ -29,6 +31,8 @@ struct Task {
   std::vector<size_t> steps;
   /// What the rest of the model pushes through the device's cache between two runs of this kernel.
   int64_t evict_bytes = 0;
+  /// Its tensors take far longer to move and compare than it takes to run, so candidates are timed first.
+  bool is_large = false;
   /// What `compile` used before this run. Its time is an estimate until `incumbent_measured`.
   Candidate incumbent;
   bool incumbent_measured = false;
@@ -43,7 +47,7 @@ struct Task {
   int64_t trials = 0, rejected = 0;
   std::vector<Improvement> curve;
 
-  /// Takes in a correct trial.
+  /// Takes in a trial that showed no fault.
   void admit(Candidate candidate);
   void disqualify(const Choice& choice);
   double best_milliseconds() const;

@@ -20,7 +20,9 @@ constexpr double kFinalistRange = 1.12;
 constexpr double kWinningMargin = 1.01;
 /// The same where a single trial is all the evidence.
 constexpr double kUnconfirmedMargin = 1.05;
-constexpr double kLargestPlayoffShare = 0.08;
+constexpr double kLargestPlayoffShare = 0.15;
+/// Of the search's time, for checking large tasks' leaders. The playoff checks those that this leaves out.
+constexpr double kCheckingShare = 0.1;
 /// How much longer a kernel that has run before may take, so that a busy machine does not brand it as
 /// hanging.
 constexpr double kTrust = 4;
@@ -126,6 +128,15 @@ std::optional<Trials::Attempt> Trials::next_attempt() {
   return std::nullopt;
 }
 
+Trial Trials::exam_of(size_t task) {
+  LazyExam& lazy = exams_[task];
+  const std::scoped_lock lock(lazy.mutex);
+  if (!lazy.exam)
+    rig_.run_between_timings(
+        [&] { lazy.exam = exam_for_kernel(tasks_[task].workload, tasks_[task].target); });
+  return *lazy.exam;
+}
+
 std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& candidate,
                                            const Effort& effort) {
   if (!candidate.package) {
@@ -134,13 +145,7 @@ std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& c
     if (!lowered->package) return TrialResult{lowered->status, lowered->detail};
     candidate.package = lowered->package;
   }
-  LazyExam& lazy = exams_[task];
-  std::unique_lock exam_lock(lazy.mutex);
-  if (!lazy.exam)
-    rig_.run_between_timings(
-        [&] { lazy.exam = exam_for_kernel(tasks_[task].workload, tasks_[task].target); });
-  Trial trial = *lazy.exam;
-  exam_lock.unlock();
+  Trial trial = effort.only_time ? Trial() : exam_of(task);
   trial.cutoff_ms = effort.cutoff_ms;
   trial.effort_ms = effort.duration_ms;
   trial.evict_bytes = tasks_[task].evict_bytes;
@@ -149,9 +154,31 @@ std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& c
   const Stopwatch watch;
   std::optional<TrialResult> result = lane.measure(*candidate.package, std::move(trial));
   const std::scoped_lock lock(mutex_);
-  measuring_seconds_ += watch.milliseconds() / 1e3;
-  ++measurements_;
+  const bool is_large_check = tasks_[task].is_large && !effort.only_time;
+  (is_large_check ? checking_seconds_ : measuring_seconds_) += watch.milliseconds() / 1e3;
+  ++(is_large_check ? checks_ : measurements_);
   return result;
+}
+
+std::optional<TrialResult> Trials::screen(Lane& lane, size_t task, Candidate& candidate, Effort effort) {
+  candidate.is_checked = false;
+  effort.only_time = true;
+  std::optional<TrialResult> timed = examine(lane, task, candidate, effort);
+  if (!timed || timed->status != TrialStatus::Ok) return timed;
+
+  std::unique_lock lock(mutex_);
+  const bool is_affordable =
+      !is_checking_ && checking_seconds_ <= kCheckingShare * clock_.milliseconds() / 1e3;
+  if (!is_affordable || timed->milliseconds >= tasks_[task].best_milliseconds()) return timed;
+  is_checking_ = true;
+  lock.unlock();
+  effort.only_time = false;
+  effort.timeout_seconds *= kTrust;
+  std::optional<TrialResult> checked = examine(lane, task, candidate, effort);
+  lock.lock();
+  is_checking_ = false;
+  candidate.is_checked = checked.has_value();
+  return checked ? checked : timed;
 }
 
 void Trials::keep_record(Task& task, const Choice& choice, const TrialResult& result) {
@@ -167,8 +194,10 @@ void Trials::run_attempt(Lane& lane, const Attempt& attempt) {
   const Stopwatch watch;
   const double cutoff = attempt.is_incumbent ? kNoCutoff : kClearLoser * attempt.best_ms;
   Candidate candidate{attempt.choice};
-  const std::optional<TrialResult> result =
-      examine(lane, attempt.task, candidate, {cutoff, kTrialMilliseconds, timeout});
+  const Effort effort{cutoff, kTrialMilliseconds, timeout};
+  const std::optional<TrialResult> result = tasks_[attempt.task].is_large && !attempt.is_incumbent
+                                                ? screen(lane, attempt.task, candidate, effort)
+                                                : examine(lane, attempt.task, candidate, effort);
 
   const std::scoped_lock lock(mutex_);
   if (!result) {
@@ -176,11 +205,11 @@ void Trials::run_attempt(Lane& lane, const Attempt& attempt) {
     return;
   }
   Task& task = tasks_[attempt.task];
-  keep_record(task, attempt.choice, *result);
+  const bool ran = result->status == TrialStatus::Ok;
+  if (candidate.is_checked || !ran) keep_record(task, attempt.choice, *result);
   ++task.trials;
   ++finished_;
   if (candidate.package) ++trials_by_machine_[result->machine];
-  const bool ran = result->status == TrialStatus::Ok;
   search_->observe(attempt.task, attempt.choice, ran ? std::optional(result->milliseconds) : std::nullopt);
   if (ran) {
     candidate.milliseconds = result->milliseconds;
@@ -217,15 +246,16 @@ void Trials::play_off(Lane& lane, size_t index, Deadline end) {
     for (size_t position = 0; position < finalists.size(); ++position) {
       if (failed[position]) continue;
       const double timeout = kTrust * timeout_for(finalists[position].milliseconds);
-      const std::optional<TrialResult> result =
-          examine(lane, index, finalists[position], {kNoCutoff, kPlayoffMilliseconds, timeout});
+      const Effort effort{kNoCutoff, kPlayoffMilliseconds, timeout, /*only_time=*/task.is_large && round > 0};
+      const std::optional<TrialResult> result = examine(lane, index, finalists[position], effort);
       if (!result && round == 0) return;
       if (!result) break;
       times[position].push_back(result->milliseconds);
-      if (result->status == TrialStatus::Ok) continue;
-      failed[position] = true;
-      const std::scoped_lock failure_lock(mutex_);
-      keep_record(task, finalists[position].choice, *result);
+      failed[position] = result->status != TrialStatus::Ok;
+      const std::scoped_lock result_lock(mutex_);
+      if (failed[position]) keep_record(task, finalists[position].choice, *result);
+      for (Candidate& challenger : task.challengers)
+        challenger.is_checked |= challenger.choice == finalists[position].choice;
     }
   }
   if (finalists.empty()) return;
@@ -253,6 +283,7 @@ void Trials::play_off(Deadline end, const std::function<void()>& poll) {
   };
   run_lanes(rig_, generator_, end, work, poll);
   for (Task& task : tasks_) {
+    std::erase_if(task.challengers, [](const Candidate& challenger) { return !challenger.is_checked; });
     if (!task.winner) task.winner = pick_winner(task, kUnconfirmedMargin);
   }
 }
@@ -260,13 +291,14 @@ void Trials::play_off(Deadline end, const std::function<void()>& poll) {
 TrialTotals Trials::totals() const {
   const std::scoped_lock lock(mutex_);
   TrialTotals totals{.trials = finished_};
-  size_t finalists = 0, most_finalists = 0;
+  size_t finalists = 0, most_finalists = 0, large_finalists = 0;
   for (const Task& task : tasks_) {
     totals.rejected += task.rejected;
     totals.before_ms += weight_of(task);
     totals.best_ms += static_cast<double>(task.steps.size()) * task.best_milliseconds();
     const size_t count = finalists_of(task).size();
     finalists += count;
+    large_finalists += task.is_large ? count : 0;
     most_finalists = std::max(most_finalists, count);
   }
   // Playoffs run side by side, but each on one lane.
@@ -274,6 +306,8 @@ TrialTotals Trials::totals() const {
                                    static_cast<double>(finalists) / static_cast<double>(rig_.lanes));
   const double seconds_each = measuring_seconds_ / static_cast<double>(std::max<int64_t>(measurements_, 1));
   totals.playoff_seconds = kPlayoffRounds * in_a_row * (seconds_each + kPlayoffMilliseconds / 1e3);
+  totals.playoff_seconds += static_cast<double>(large_finalists) * checking_seconds_ /
+                            static_cast<double>(std::max<int64_t>(checks_, 1));
   return totals;
 }
 

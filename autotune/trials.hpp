@@ -32,7 +32,7 @@ struct TrialTotals {
   double playoff_seconds = 0;
 };
 
-/// Every trial is in the database before the next one on its lane begins.
+/// Every checked trial is in the database before the next one on its lane begins.
 class Trials {
  public:
   using Generator = std::function<Package(const Workload&, const Target&, const Choice&)>;
@@ -62,15 +62,19 @@ class Trials {
 
   struct Effort {
     double cutoff_ms, duration_ms, timeout_seconds;
+    bool only_time = false;
   };
 
   double timeout_for(double milliseconds) const { return options_.timeout_seconds + 20 * milliseconds / 1e3; }
   void resume();
   std::optional<Attempt> next_attempt();
+  /// Of a large task: times the candidate, and checks it only if it leads and the checks can be afforded.
+  std::optional<TrialResult> screen(Lane& lane, size_t task, Candidate& candidate, Effort effort);
   void run_attempt(Lane& lane, const Attempt& attempt);
   void play_off(Lane& lane, size_t index, Deadline end);
   /// Lowers the candidate unless it has a package, then checks and times it.
   std::optional<TrialResult> examine(Lane& lane, size_t task, Candidate& candidate, const Effort& effort);
+  Trial exam_of(size_t task);
   void keep_record(Task& task, const Choice& choice, const TrialResult& result);
 
   std::vector<Task>& tasks_;
@@ -95,6 +99,10 @@ class Trials {
   /// Of the trials that got as far as the device, waiting for it included.
   double measuring_seconds_ = 0;
   int64_t measurements_ = 0;
+  /// Of the checks of large tasks, which are made one at a time.
+  double checking_seconds_ = 0;
+  int64_t checks_ = 0;
+  bool is_checking_ = false;
 };
 
 }  // namespace tilewright

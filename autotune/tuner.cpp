@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "autotune/duel.hpp"
 #include "autotune/exam.hpp"
 #include "autotune/record_source.hpp"
 #include "core/error.hpp"
@@ -11,9 +12,15 @@
 namespace tilewright {
 namespace {
 
-/// A tuned model that seems slower gets this many rounds against the earlier one, time permitting.
-constexpr int kModelRounds = 4;
-/// How far a run may go past its budget to confirm a slowdown.
+/// Of the tuned model against the earlier one. A processor is shared with other programs, so one round says
+/// little there.
+constexpr int kFewestProcessorRounds = 3, kMostRounds = 7;
+/// Of the budget, for the rounds beyond the fewest.
+constexpr double kRoundsShare = 0.1;
+/// A tuned model that takes less than this share of the earlier one's time in every round needs no more
+/// rounds.
+constexpr double kClearLead = 0.98;
+/// How far a run on a GPU may go past its budget to settle a doubt.
 constexpr double kGraceSeconds = 3;
 constexpr double kModelTimeoutSeconds = 600;
 
@@ -101,6 +108,9 @@ class Tuner {
  private:
   double elapsed() const { return clock_.milliseconds() / 1e3; }
 
+  bool on_processor() const { return !tasks_.front().target.uses_opencl(); }
+  int fewest_rounds() const { return on_processor() ? kFewestProcessorRounds : 1; }
+
   void report(std::string_view phase, const TrialTotals& totals) const {
     const auto budget = static_cast<int64_t>(std::ceil(options_.budget_seconds));
     options_.reporter.progress(fmt::format("{}: {} trials, {} rejected, kernels {:.3f} -> {:.3f} ms", phase,
@@ -111,7 +121,7 @@ class Tuner {
   Measurement examine(const Package& package, bool profile = false) const {
     Trial trial = exam_;
     trial.profile = profile;
-    trial.effort_ms = std::clamp(5 * options_.budget_seconds, 100.0, 1000.0);
+    trial.effort_ms = on_processor() ? 100 : std::clamp(5 * options_.budget_seconds, 100.0, 1000.0);
     trial.timeout_seconds = kModelTimeoutSeconds;
     return rig_.measure(package, trial);
   }
@@ -145,40 +155,69 @@ class Tuner {
                                   : before_.step_milliseconds.at(step);
       task.incumbent.milliseconds = std::max(estimate, 1e-4);
     }
-    return compile_seconds + watch.milliseconds() / 1e3;
+    const double examining_seconds = watch.milliseconds() / 1e3;
+    if (!on_processor()) return compile_seconds + examining_seconds;
+    // There may be two duels, and each round examines two models.
+    const double round_seconds = 4 * examining_seconds;
+    return 2 * compile_seconds + kFewestProcessorRounds * round_seconds +
+           std::min((kMostRounds - kFewestProcessorRounds) * round_seconds,
+                    kRoundsShare * options_.budget_seconds);
   }
 
-  /// Checks the tuned model, and times it in turn with the earlier one.
+  /// Checks the model with the winners, and times it in turn with the earlier one. It gets one of `shares` of
+  /// the time that is left.
+  Duel hold_duel(bool profile, int shares) {
+    const double end =
+        elapsed() + (options_.budget_seconds + (on_processor() ? 0 : kGraceSeconds) - elapsed()) / shares;
+    WinnerSource winners(tasks_, records_);
+    const Package package = build_package(graph_, targets_, &winners, options_.reporter);
+    Duel duel;
+    for (int round = 1; round <= kMostRounds; ++round) {
+      const Stopwatch watch;
+      duel.last = examine(package, profile);
+      if (duel.last.outcome != Outcome::Ok) break;
+      const Measurement earlier = examine(before_package_, profile);
+      if (earlier.outcome != Outcome::Ok) break;
+      duel.rounds.push_back({earlier, duel.last});
+      if (round < fewest_rounds()) continue;
+      const bool is_clear = !profile && duel.worst_ratio() < kClearLead;
+      if (is_clear || elapsed() + watch.milliseconds() / 1e3 > end) break;
+    }
+    return duel;
+  }
+
+  /// Returns whether any winner gave way, having proved no faster among the model's other kernels.
+  bool drop_false_winners(const Duel& duel) {
+    bool dropped = false;
+    for (Task& task : tasks_) {
+      if (!has_changed(task) || task.incumbent_failed || !duel.refutes(task.steps)) continue;
+      task.winner.reset();
+      dropped = true;
+    }
+    return dropped;
+  }
+
   void judge(TuneResult& result) {
     result.before_ms = result.after_ms = result.tuned_ms = before_.milliseconds;
-    Measurement after = before_;
-    std::vector<double> before_times, after_times;
-    const bool changed = std::ranges::any_of(tasks_, has_changed);
-    if (changed) {
-      WinnerSource winners(tasks_, records_);
-      const Package package = build_package(graph_, targets_, &winners, options_.reporter);
-      for (int round = 0; round < kModelRounds; ++round) {
-        const Stopwatch watch;
-        after = examine(package);
-        after_times.push_back(after.milliseconds);
-        if (after.outcome != Outcome::Ok) break;
-        const Measurement again = examine(before_package_);
-        if (again.outcome != Outcome::Ok) break;
-        before_times.push_back(again.milliseconds);
-        const bool out_of_time =
-            elapsed() + watch.milliseconds() / 1e3 > options_.budget_seconds + kGraceSeconds;
-        if (std::ranges::min(after_times) <= std::ranges::min(before_times) || out_of_time) break;
-      }
-    }
-    if (after.outcome != Outcome::Ok) {
+    const auto changed = [&] { return std::ranges::any_of(tasks_, has_changed); };
+    Duel duel{before_};
+    if (changed()) duel = hold_duel(/*profile=*/on_processor(), on_processor() ? 2 : 1);
+    if (on_processor() && duel.last.outcome == Outcome::Ok && drop_false_winners(duel))
+      duel = changed() ? hold_duel(/*profile=*/false, 1) : Duel{before_};
+
+    if (duel.last.outcome != Outcome::Ok) {
       result.verdict = TuneVerdict::Wrong;
-      result.problem = after.detail;
-    } else if (changed) {
-      result.tuned_ms = std::ranges::min(after_times);
-      if (!before_times.empty()) result.before_ms = std::ranges::min(before_times);
-      const bool slower = !before_times.empty() && result.tuned_ms > result.before_ms;
-      result.verdict = slower ? TuneVerdict::Slower : TuneVerdict::Improved;
-      result.after_ms = slower ? result.before_ms : result.tuned_ms;
+      result.problem = duel.last.detail;
+    } else if (duel.rounds.empty() && changed()) {
+      // The earlier model fails its check.
+      result.verdict = TuneVerdict::Improved;
+      result.after_ms = result.tuned_ms = duel.last.milliseconds;
+    } else if (changed()) {
+      const Duel::Round& round = duel.median_round();
+      result.before_ms = round.earlier.milliseconds;
+      result.tuned_ms = round.tuned.milliseconds;
+      result.verdict = result.tuned_ms > result.before_ms ? TuneVerdict::Slower : TuneVerdict::Improved;
+      result.after_ms = std::min(result.before_ms, result.tuned_ms);
     }
   }
 

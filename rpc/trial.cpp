@@ -10,7 +10,7 @@ namespace tilewright {
 namespace {
 
 constexpr double kMinSamples = 3, kMaxSamples = 2000;
-constexpr int kProfileRuns = 3;
+constexpr double kMaxProfileRuns = 100;
 
 /// Empty if nothing is wrong.
 std::string find_fault(Session& session, const Trial& trial, const TensorMap& outputs) {
@@ -55,11 +55,21 @@ double time_package(Session& session, const Trial& trial) {
 
 Measurement run_trial(Session& session, const Trial& trial) {
   session.poison();
+  if (trial.inputs.empty() && trial.expected.empty() && !trial.return_outputs && !trial.profile &&
+      session.package().steps.size() == 1) {
+    const double milliseconds = time_package(session, trial);
+    const std::string fault = find_fault(session, {}, {});
+    return fault.empty() ? Measurement{.milliseconds = milliseconds} : Measurement{Outcome::Wrong, 0, fault};
+  }
   TensorMap outputs = session.run(trial.inputs);
   Measurement measurement{.detail = find_fault(session, trial, outputs)};
   if (measurement.detail.empty()) {
     measurement.milliseconds = time_package(session, trial);
-    if (trial.profile) measurement.step_milliseconds = session.profile(kProfileRuns);
+    if (trial.profile) {
+      const double runs = trial.effort_ms / std::max(measurement.milliseconds, 1e-3);
+      measurement.step_milliseconds =
+          session.profile(static_cast<int>(std::clamp(runs, kMinSamples, kMaxProfileRuns)));
+    }
     outputs = session.outputs();
     measurement.detail = find_fault(session, trial, outputs);
   }

@@ -21,12 +21,12 @@ struct Trial {
   double cutoff_ms = std::numeric_limits<double>::max();
   /// About how long to go on timing. There are at least 3 samples, and at most 2000.
   double effort_ms = 5;
-  /// For a package of one OpenCL step: see Session::time_step.
+  /// For a package of one step: see Session::time_step.
   int64_t evict_bytes = 0;
   bool return_outputs = false;
   /// Also times each step.
   bool profile = false;
-  /// For building, and again for checking and timing. Waiting for the device does not count.
+  /// For building, and again for checking and timing. Waiting for the device or a core does not count.
   double timeout_seconds = 20;
 };
 
@@ -56,7 +56,7 @@ struct Measurement {
 };
 
 /// Runs on poisoned buffers if the session is guarded, compares, times, and compares once more, since a race
-/// need not show at the first run.
+/// need not show at the first run. With no inputs, a package of one step is only timed, on what it holds.
 Measurement run_trial(Session& session, const Trial& trial);
 
 struct BenchPlan {

@@ -1,6 +1,7 @@
 #include "runtime/executor.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "core/timing.hpp"
 #include "ops/interpreter.hpp"
 #include "runtime/opencl/program.hpp"
+#include "runtime/pages.hpp"
 #include "runtime/requirements.hpp"
 
 namespace tilewright {
@@ -134,13 +136,17 @@ int64_t Executor::start_kernel(size_t step) {
     if (native.entry == nullptr) {
       queued_ = {queued_ ? queued_->first : step, step};
       queued += kernels_->enqueue(step, index);
-    } else if (const int32_t status = pool_->run(native.entry, native.arguments.data(),
-                                                 static_cast<int32_t>(launches[index].groups[0]));
-               status != 0) {
-      throw DeviceError("its native code failed with status {}", status);
+    } else {
+      run_native(native, launches[index]);
     }
   }
   return queued;
+}
+
+void Executor::run_native(const NativeLaunch& native, const Launch& launch) {
+  const int32_t status =
+      pool_->run(native.entry, native.arguments.data(), static_cast<int32_t>(launch.groups[0]));
+  if (status != 0) throw DeviceError("its native code failed with status {}", status);
 }
 
 void Executor::interpret_step(const Step& step) {
@@ -177,8 +183,11 @@ bool Executor::is_on_device(size_t step) const {
 }
 
 std::vector<double> Executor::time(const std::vector<size_t>& steps, int64_t evict_bytes) {
-  if (std::none_of(steps.begin(), steps.end(), [&](size_t step) { return is_on_device(step); }))
-    return time_by_wall_clock(steps);
+  if (std::none_of(steps.begin(), steps.end(), [&](size_t step) { return is_on_device(step); })) {
+    const bool is_one_step = !steps.empty() && std::ranges::count(steps, steps[0]) == std::ssize(steps);
+    return evict_bytes > 0 && is_one_step ? time_on_cold_weights(steps[0], steps.size(), evict_bytes)
+                                          : time_by_wall_clock(steps);
+  }
   std::vector<double> milliseconds;
   std::vector<int64_t> launch_counts;
   const auto filler_bytes =
@@ -200,6 +209,51 @@ std::vector<double> Executor::time(const std::vector<size_t>& steps, int64_t evi
     if (is_on_device(steps[index]))
       milliseconds[index] = std::accumulate(next, next + launch_counts[index], 0.0);
     next += launch_counts[index];
+  }
+  return milliseconds;
+}
+
+// Each run reads a copy of the weights that was last touched `evict_bytes` ago. Writing other memory between
+// the runs would also evict the activations, which a model finds warm, and let the threads fall asleep.
+std::vector<double> Executor::time_on_cold_weights(size_t step, size_t repeats, int64_t evict_bytes) {
+  constexpr int64_t kPage = 4096, kMostEvicted = int64_t{256} << 20;
+  const std::vector<Launch>& launches = package_.steps[step].launches;
+  std::map<BufferId, int64_t> offsets;
+  int64_t stride = 0;
+  for (const Launch& launch : launches) {
+    for (const BufferId id : launch.arguments) {
+      const Buffer& buffer = package_.buffers[id];
+      if (buffer.constant && offsets.try_emplace(id, stride).second)
+        stride += (buffer.bytes() / kPage + 1) * kPage;
+    }
+  }
+  const int64_t bytes = std::min(evict_bytes, kMostEvicted);
+  if (stride == 0 || 2 * stride > bytes) return time_by_wall_clock(std::vector(repeats, step));
+
+  if (weight_copies_bytes_ < bytes) weight_copies_ = allocate_pages(bytes);
+  weight_copies_bytes_ = std::max(weight_copies_bytes_, bytes);
+  const int64_t copies = bytes / stride;
+  for (int64_t copy = 0; copy < copies; ++copy) {
+    for (const auto& [id, offset] : offsets)
+      std::copy_n(storage_->host_address(id), package_.buffers[id].bytes(),
+                  weight_copies_.get() + copy * stride + offset);
+  }
+  // Untimed, this brings back the activations and wakes the threads.
+  start(step);
+
+  std::vector<double> milliseconds;
+  for (size_t run = 0; run < repeats; ++run) {
+    std::byte* const copy = weight_copies_.get() + static_cast<int64_t>(run) % copies * stride;
+    std::vector<NativeLaunch> redirected = native_launches_[step];
+    for (size_t index = 0; index < launches.size(); ++index) {
+      for (size_t position = 0; position < launches[index].arguments.size(); ++position) {
+        if (const auto found = offsets.find(launches[index].arguments[position]); found != offsets.end())
+          redirected[index].arguments[position] = copy + found->second;
+      }
+    }
+    const Stopwatch stopwatch;
+    for (size_t index = 0; index < launches.size(); ++index) run_native(redirected[index], launches[index]);
+    milliseconds.push_back(stopwatch.milliseconds());
   }
   return milliseconds;
 }

@@ -44,8 +44,10 @@ class Executor {
 
   void open_device(const SessionOptions& options);
   int64_t start_kernel(size_t step);
+  void run_native(const NativeLaunch& native, const Launch& launch);
   void interpret_step(const Step& step);
   bool is_on_device(size_t step) const;
+  std::vector<double> time_on_cold_weights(size_t step, size_t repeats, int64_t evict_bytes);
   std::vector<double> time_by_wall_clock(const std::vector<size_t>& steps);
 
   Package package_;
@@ -58,6 +60,9 @@ class Executor {
   std::optional<ThreadPool> pool_;
   /// By step, then by launch.
   std::vector<std::vector<NativeLaunch>> native_launches_;
+  /// Kept from one timing to the next, as mapping it takes longer than most of them.
+  std::shared_ptr<std::byte> weight_copies_;
+  int64_t weight_copies_bytes_ = 0;
   /// The first and last step with launches queued since the last `finish`.
   std::optional<std::pair<size_t, size_t>> queued_;
 };

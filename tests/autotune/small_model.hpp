@@ -8,12 +8,12 @@
 namespace tilewright {
 
 /// One dense layer, and so one kernel with many configs.
-inline Graph small_model() {
+inline Graph small_model(int64_t rows = 32) {
   std::vector<float> weights(size_t{64} * 48);
   for (size_t index = 0; index < weights.size(); ++index)
     weights[index] = std::sin(static_cast<float>(index));
   GraphBuilder builder;
-  const Term x = builder.input("x", {DType::Float32, {32, 64}});
+  const Term x = builder.input("x", {DType::Float32, {rows, 64}});
   builder.output("y", relu(matmul(x, builder.constant(Tensor::from({64, 48}, weights)))));
   return builder.finish();
 }

@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
+#include "autotune/duel.hpp"
 #include "autotune/record_source.hpp"
 #include "autotune/scratch_folder.hpp"
 #include "autotune/small_model.hpp"
 #include "core/error.hpp"
+#include "targets/target_string.hpp"
 
 namespace tilewright {
 namespace {
@@ -26,12 +29,17 @@ struct Simulation {
     const auto kernel = static_cast<int>(std::ranges::find(kernels, choice_of(package)) - kernels.begin());
     if (kernel == std::ssize(kernels)) kernels.push_back(choice_of(package));
     const bool whole_model = trial.effort_ms >= 100;
-    return behaviour(kernel, whole_model ? 0 : visits[kernel]++, whole_model);
+    Measurement measurement = behaviour(kernel, whole_model ? 0 : visits[kernel]++, whole_model);
+    if (trial.inputs.empty()) return {.milliseconds = measurement.milliseconds};
+    if (!whole_model) checked.insert(kernel);
+    if (trial.profile) measurement.step_milliseconds.assign(package.steps.size(), measurement.milliseconds);
+    return measurement;
   }
 
   std::mutex mutex;
   std::vector<Choice> kernels;
   std::map<int, int> visits;
+  std::set<int> checked;
 };
 
 Measurement takes(double milliseconds) { return {.milliseconds = milliseconds}; }
@@ -49,12 +57,12 @@ class Tuning : public testing::Test {
                     return simulation.measure(package, trial, behaviour);
                   },
                   [](const std::function<void()>& work) { work(); }, [] {}};
-    return tune_model(small_model(), {&target, 1}, rig, database, options);
+    return tune_model(model, {&target, 1}, rig, database, options);
   }
 
   Choice compiled_choice() {
     RecordSource source(database, {});
-    return choice_of(build_package(small_model(), {&target, 1}, &source));
+    return choice_of(build_package(model, {&target, 1}, &source));
   }
 
   int64_t count_records(TrialStatus status) {
@@ -63,6 +71,7 @@ class Tuning : public testing::Test {
 
   ScratchFolder folder;
   RecordDatabase database{folder / "r.db", RecordDatabase::Access::Write};
+  Graph model = small_model();
   Target target = imaginary_gpu();
   TunerOptions options{.trials = {.max_trials = 6}};
   Simulation simulation;
@@ -113,6 +122,46 @@ TEST_F(Tuning, KeepsTheEarlierChoiceIfTheWholeModelIsWrong) {
   EXPECT_EQ(result.verdict, TuneVerdict::Wrong);
   EXPECT_EQ(result.problem, "y is off");
   EXPECT_EQ(compiled_choice(), simulation.kernels.at(0));
+}
+
+TEST_F(Tuning, ALargeKernelsLosersAreNeitherCheckedNorRecorded) {
+  model = small_model(/*rows=*/40'000);
+  tune([](int kernel, int, bool) {
+    if (kernel == 2) return Measurement{Outcome::Wrong, 4.9};
+    return takes(kernel == 0 ? 10 : kernel == 3 ? 5 : 20);
+  });
+  EXPECT_THAT(simulation.checked, testing::ElementsAre(0, 2, 3));
+  EXPECT_EQ(compiled_choice(), simulation.kernels.at(3));
+  EXPECT_EQ(count_records(TrialStatus::Wrong), 1);
+  for (const Record& record : database.all()) {
+    const auto kernel = std::ranges::find(simulation.kernels, record.choice) - simulation.kernels.begin();
+    EXPECT_TRUE(simulation.checked.contains(static_cast<int>(kernel)));
+  }
+}
+
+TEST_F(Tuning, OnAProcessorAWinnerMustAlsoWinInsideTheModel) {
+  target = resolve_targets("cpu", {}).at(0);
+  options.trials.max_trials = 4;
+  int tuned_runs = 0;
+  // Inside the model it meets one quiet moment, and is otherwise the slower.
+  const TuneResult result = tune([&](int kernel, int visit, bool whole) {
+    return whole && kernel != 0 ? takes(tuned_runs++ == 0 ? 7 : 11) : third_is_best(kernel, visit, whole);
+  });
+  EXPECT_EQ(result.verdict, TuneVerdict::Unchanged);
+  EXPECT_EQ(compiled_choice(), simulation.kernels.at(0));
+}
+
+TEST(Duel, RefutesOnlyTheStepsThatDidNotGetFaster) {
+  const auto profile = [](std::vector<double> steps) {
+    return Measurement{.step_milliseconds = std::move(steps)};
+  };
+  // The second round's tuned model met a busy machine. Step 2 wins only when the earlier model meets one.
+  const Duel duel{.rounds = {{profile({10, 10, 10}), profile({9, 10.5, 10.5})},
+                             {profile({10, 10, 12}), profile({18, 21, 11})},
+                             {profile({15, 10, 15}), profile({13, 10.5, 13})}}};
+  EXPECT_FALSE(duel.refutes(std::vector<size_t>{0}));
+  EXPECT_TRUE(duel.refutes(std::vector<size_t>{1}));
+  EXPECT_TRUE(duel.refutes(std::vector<size_t>{2}));
 }
 
 TEST_F(Tuning, ACancelledRunKeepsItsTrialsAndTheNextResumes) {
