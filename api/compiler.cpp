@@ -61,8 +61,10 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
   targets_ = machine ? resolve_for_agent(target, wanted, *machine, options_.reporter)
                      : resolve_targets(target, wanted, options_.reporter);
   for (Target& each : targets_) each.winograd_tile = options_.winograd_tile;
-  if (!uses_opencl() && options_.precision != PrecisionChoice::Fp32)
+  if (!uses_opencl() && options_.precision != PrecisionChoice::Fp32) {
     options_.reporter.note("half precision is for OpenCL targets, so this one runs in fp32");
+    for (Target& each : targets_) each.precision = Precision::Fp32;
+  }
   if (profile_ && uses_opencl() && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))
     choose_stand_in(machine ? machine->devices : list_devices());
 }
