@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "ops/interpreter.hpp"
+#include "ops/te/operator.hpp"
 
 namespace tilewright {
 namespace {
@@ -29,6 +31,13 @@ bool is_any(const Op& op) {
   return (std::holds_alternative<Kinds>(op) || ...);
 }
 
+/// Whether `op` is a user's operator with such a stage.
+template <typename Predicate>
+bool has_stage(const Op& op, Predicate predicate) {
+  const auto* custom = std::get_if<ops::Custom>(&op);
+  return custom != nullptr && std::ranges::any_of(custom->definition->stages(), predicate);
+}
+
 bool only_moves_elements(const Op& op) {
   return is_any<ops::Pad, ops::Slice, ops::Concat, ops::Transpose, ops::Reshape, ops::Broadcast, ops::Gather,
                 ops::GatherElements, ops::GatherND, ops::DynamicReshape, ops::DynamicBroadcast,
@@ -45,6 +54,7 @@ bool has_long_sum(const Graph& graph) {
     const auto* reduce = std::get_if<ops::Reduce>(&node.op);
     const auto* pool = std::get_if<ops::Pool>(&node.op);
     return is_any<ops::Conv, ops::ConvTranspose, ops::MatMul, ops::Normalize, ops::Cumulate>(node.op) ||
+           has_stage(node.op, std::mem_fn(&te::Stage::has_long_sum)) ||
            (reduce != nullptr && reduce->kind != ops::ReduceKind::Min &&
             reduce->kind != ops::ReduceKind::Max) ||
            (pool != nullptr && pool->kind != ops::PoolKind::Max);
@@ -105,6 +115,8 @@ Doubt doubt_after(const Graph& graph, const Node& node, Doubt doubt, Scope scope
   const bool rounds = unary != nullptr && unary->kind == ops::UnaryKind::Round;
   const bool truncates = is_any<ops::Cast>(node.op) && is_float(graph.type(node.inputs[0]).dtype) &&
                          !is_float(to) && to != DType::Bool;
+  if (!is_float(to) && to != DType::Bool && has_stage(node.op, std::mem_fn(&te::Stage::truncates_arithmetic)))
+    return {.slack = 1};
   if ((rounds || truncates) && doubt.inexact) {
     const bool quantises = truncates && doubt.rounded && size_of(to) <= 2;
     doubt.slack = quantises && scope == Scope::Model ? kStepsPerModel : 1;
@@ -241,7 +253,8 @@ std::vector<OutputRule> model_rules(const Graph& graph, Precision precision, std
 
 bool assumes_finite_inputs(const Graph& graph) {
   return std::any_of(graph.nodes().begin(), graph.nodes().end(), [](const Node& node) {
-    return is_any<ops::Conv, ops::ConvTranspose, ops::MatMul>(node.op);
+    return is_any<ops::Conv, ops::ConvTranspose, ops::MatMul>(node.op) ||
+           has_stage(node.op, std::mem_fn(&te::Stage::is_contraction));
   });
 }
 

@@ -35,6 +35,7 @@ Role role_of(const Graph& graph, const Node& node) {
     return depthwise ? Role::Window : Role::Contraction;
   }
   if (is_one_of<ops::ConvTranspose, ops::MatMul>(op)) return Role::Contraction;
+  if (is_one_of<ops::Custom>(op)) return Role::Custom;
   if (is_one_of<ops::Pool>(op)) return Role::Window;
   if (is_one_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op)) return Role::Rows;
   return Role::Opaque;

@@ -8,6 +8,7 @@
 
 #include "ir/role.hpp"
 #include "ops/graph_json.hpp"
+#include "ops/te/operator.hpp"
 
 namespace tilewright {
 namespace {
@@ -26,6 +27,7 @@ int64_t node_flops(const Graph& graph, const Node& node) {
   const auto count = [&](ValueId value) { return element_count(graph.type(value).shape); };
   const Role role = ir::role_of(graph, node);
   if (role == Role::Opaque || role == Role::View) return 0;
+  if (const auto* custom = std::get_if<ops::Custom>(&node.op)) return custom->definition->flops();
   const Shape& last_input = graph.type(node.inputs.back()).shape;
   const int64_t outputs = count(node.outputs[0]);
   if (std::holds_alternative<ops::Conv>(node.op))

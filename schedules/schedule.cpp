@@ -9,6 +9,7 @@
 #include "schedules/adreno/library.hpp"
 #include "schedules/common/generic.hpp"
 #include "schedules/cpu/gemm.hpp"
+#include "schedules/custom/library.hpp"
 #include "schedules/intel_gen9/library.hpp"
 #include "schedules/mali/library.hpp"
 #include "schedules/opencl/direct.hpp"
@@ -95,6 +96,7 @@ Offers schedules_for(const Workload& workload, const Target& target) {
   const bool plain = target.opt_level < 2;
   if (anchor == nullptr) return {{map_schedule(problem)}};
   const ir::Role role = ir::role_of(workload.graph, *anchor);
+  if (role == ir::Role::Custom) return custom::offers(problem);
   if (role == ir::Role::Rows) return {{row_schedule(problem)}};
   if (role == ir::Role::Window)
     return {{plain ? window_schedule(problem, 1) : library_of(target.library).window(problem)}};

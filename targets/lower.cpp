@@ -62,9 +62,8 @@ class StripMarkers : public IRMutator {
   Stmt visit(const ProducerConsumer* marker) override { return mutate(marker->body); }
 };
 
-}  // namespace
-
-LoweredKernel lower(const ir::Plan& plan, const ir::Kernel& kernel, const Halide::Target& target) {
+/// The loops of the kernel's function, with flat storage.
+Stmt realize(const ir::Kernel& kernel, const Halide::Target& target, AccessBuffers& buffers) {
   const std::vector<Function> roots = {kernel.function.function()};
   auto [outputs, functions] = deep_copy(roots, build_environment(roots));
   Halide::Func(outputs[0]).compute_root().store_root();
@@ -78,13 +77,19 @@ LoweredKernel lower(const ir::Plan& plan, const ir::Kernel& kernel, const Halide
   body = simplify_correlated_differences(simplify(uniquify_variable_names(body), false));
   body = lower_safe_promises(allocation_bounds_inference(body, functions, value_bounds));
 
-  AccessBuffers buffers(plan, kernel);
   body = buffers.mutate(body);
   if (target.has_gpu_feature()) body = privatize_registers(body, functions, kernel.subgroup_size > 0);
-  body = storage_flattening(simplify_correlated_differences(body), outputs, functions, target);
+  return storage_flattening(simplify_correlated_differences(body), outputs, functions, target);
+}
+
+}  // namespace
+
+LoweredKernel lower(const ir::Plan& plan, const ir::Kernel& kernel, const Halide::Target& target) {
+  AccessBuffers buffers(plan, kernel);
+  Stmt body = kernel.loops.defined() ? buffers.mutate(kernel.loops) : realize(kernel, target, buffers);
   body = simplify(StripMarkers().mutate(body));
   body = bound_constant_extent_loops(simplify_correlated_differences(body));
-  body = simplify(vectorize_loops(unroll_loops(body), functions));
+  body = simplify(vectorize_loops(unroll_loops(body), {}));
   body = rebase_loops_to_zero(remove_promises(remove_likelies(body)));
   body = simplify(remove_dead_allocations(flatten_nested_ramps(body)));
   return {body, buffers.used()};

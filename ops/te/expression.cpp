@@ -76,6 +76,16 @@ bool Stage::is_contraction() const {
          binary_kind(*body) == BinaryKind::Mul;
 }
 
+bool Stage::has_long_sum() const {
+  return reduces() && (reduction == ops::ReduceKind::Sum || reduction == ops::ReduceKind::Product);
+}
+
+bool Stage::truncates_arithmetic() const {
+  if (!body || !std::holds_alternative<ops::Cast>(body->op) || !is_integer(body->dtype)) return false;
+  const Node& value = *body->operands[0];
+  return is_float(value.dtype) && (!value.source || value.source->body);
+}
+
 double Stage::points() const {
   auto count = static_cast<double>(element_count(type.shape));
   for (const Expr& node : reduce_axes) count *= static_cast<double>(node->extent());

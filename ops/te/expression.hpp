@@ -74,6 +74,9 @@ struct Stage {
   bool reduces() const { return !reduce_axes.empty(); }
   /// Whether it is a sum of products of floats. Like MatMul, such a stage assumes finite operands.
   bool is_contraction() const;
+  bool has_long_sum() const;
+  /// Whether its value is a cast to an integer of what was computed in floats, which may go either way.
+  bool truncates_arithmetic() const;
   /// How often the body is evaluated.
   double points() const;
 };

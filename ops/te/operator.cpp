@@ -45,6 +45,12 @@ Operator::Operator(std::string name, const std::vector<StageRef>& inputs, const 
   }
 }
 
+const StageRef& Operator::stage(const std::string& name) const {
+  if (const auto count = std::ranges::count(stages_, name, &Stage::name); count != 1)
+    throw InputError("operator \"{}\": it has {} stages named \"{}\"", name_, count, name);
+  return *std::ranges::find(stages_, name, &Stage::name);
+}
+
 void Operator::add(const Schedule& schedule) {
   if (schedule.stages() != stages_)
     throw InputError("operator \"{}\": the schedule \"{}\" was made for another", name_, schedule.name());

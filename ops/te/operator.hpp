@@ -22,6 +22,8 @@ class Operator {
   const std::vector<StageRef>& stages() const { return stages_; }
   std::span<const StageRef> inputs() const { return std::span(stages_).first(inputs_); }
   const StageRef& output() const { return stages_.back(); }
+  /// The one stage of this name.
+  const StageRef& stage(const std::string& name) const;
   const std::vector<Schedule>& schedules() const { return schedules_; }
   /// Operations on floats, or on integers that depend on the data.
   int64_t flops() const;

@@ -62,6 +62,12 @@ Amount operator*(Amount a, const Amount& b) {
   return a;
 }
 
+std::string derived_name(const std::string& name, const std::string& suffix) {
+  // Splitting and fusing in turn would double a name each time.
+  constexpr size_t kLongestName = 200;
+  return name.size() + suffix.size() > kLongestName ? "..." + suffix.substr(0, 1) : name + suffix;
+}
+
 void rearrange(std::vector<int>& order, Action action, const std::vector<int>& loops, int made) {
   if (action == Action::Split) {
     const auto place = std::ranges::find(order, loops[0]);
@@ -120,10 +126,6 @@ std::vector<Loop> Schedule::loops(const StageRef& stage) const {
   for (const int loop : states_[position_of(stage)].order) result.push_back({stage, loop});
   if (!stage->body) throw InputError("stage \"{}\": a placeholder has no loops", stage->name);
   return result;
-}
-
-const std::string& Schedule::name_of(const Loop& loop) const {
-  return states_[position_of(loop.stage)].loops.at(loop.index).name;
 }
 
 void Schedule::add_on_loops(Directive directive, const std::vector<Loop>& loops) {
@@ -186,20 +188,17 @@ void Schedule::add(const Directive& directive) {
   const LoopState first = state.loops[directive.loops[0]];
   switch (directive.action) {
     case Action::Split:
-      state.loops.push_back({first.name + ".outer", first.reduces});
-      state.loops.push_back({first.name + ".inner", first.reduces});
+      state.loops.push_back({derived_name(first.name, ".outer"), first.reduces});
+      state.loops.push_back({derived_name(first.name, ".inner"), first.reduces});
       break;
     case Action::Fuse:
-      state.loops.push_back({first.name + "+" + state.loops[directive.loops[1]].name, first.reduces});
+      state.loops.push_back(
+          {derived_name(first.name, "+" + state.loops[directive.loops[1]].name), first.reduces});
       break;
     case Action::Stage:
     case Action::Prefetch: state.loops[directive.loops[0]].holds_copy = true; break;
     case Action::Reorder: break;
     default: state.loops[directive.loops[0]].mark = directive.action;
-  }
-  // Splitting and fusing in turn would double a name each time.
-  for (LoopState& loop : state.loops) {
-    if (loop.name.size() > 200) loop.name = fmt::format("loop{}", &loop - state.loops.data());
   }
 }
 

@@ -113,7 +113,6 @@ class Schedule {
   const std::vector<StageRef>& stages() const { return stages_; }
   const std::vector<Knob>& knobs() const { return knobs_; }
   const std::vector<Directive>& directives() const { return directives_; }
-  const std::string& name_of(const Loop& loop) const;
 
  private:
   struct LoopState {
@@ -143,6 +142,9 @@ class Schedule {
   std::vector<Knob> knobs_;
   std::vector<Directive> directives_;
 };
+
+/// The name of a loop that is split or fused from another.
+std::string derived_name(const std::string& name, const std::string& suffix);
 
 /// Applies a Split, a Fuse or a Reorder to the order of a stage's loops, of which `made` exist so far.
 void rearrange(std::vector<int>& order, Action action, const std::vector<int>& loops, int made);

@@ -83,6 +83,7 @@ std::vector<int> choose_order(const Workload& workload, const Target& target, bo
   const Node* anchor = ir::find_anchor(graph);
   if (target.opt_level < 2 || (anchor != nullptr && std::holds_alternative<ops::MatMul>(anchor->op)))
     return order;
+  if (anchor != nullptr && std::holds_alternative<ops::Custom>(anchor->op)) return order;
   if (feeds_convolution || (anchor != nullptr && slides_window(anchor->op))) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     return order;
