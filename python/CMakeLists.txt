@@ -27,7 +27,8 @@ foreach(file IN LISTS python_files ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tilew
 endforeach()
 
 nanobind_add_stub(python_stubs MODULE tilewright._core RECURSIVE PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core
-                  OUTPUT_PATH ${package} OUTPUT ${package}/_core/__init__.pyi ${package}/_core/ops.pyi)
+                  OUTPUT_PATH ${package} OUTPUT ${package}/_core/__init__.pyi ${package}/_core/ops.pyi
+                  ${package}/_core/te.pyi)
 
 if(SKBUILD)
   # Halide's own wheel lies beside this one.

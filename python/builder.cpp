@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "python/bindings.hpp"
+#include "python/term.hpp"
 
 namespace tilewright::python {
 namespace {
@@ -13,22 +14,10 @@ namespace {
 using namespace build;
 using nb::literals::operator""_a;
 
-/// A Term that keeps its builder alive.
-struct OwnedTerm {
-  Term term;
-  nb::object builder;
-};
-
 using Self = const OwnedTerm&;
 using TermOrNumber = std::variant<OwnedTerm, double>;
 
-OwnedTerm own(Term term) { return {term, nb::find(term.builder())}; }
-
-/// Terms of different builders cannot meet.
-Term beside(Self first, Self other) {
-  if (!first.builder.is(other.builder)) throw InputError("the operands belong to different graph builders");
-  return other.term;
-}
+using python::beside;
 
 Term beside(Self first, const std::optional<OwnedTerm>& other) {
   return other ? beside(first, *other) : Term{};
@@ -44,6 +33,15 @@ void bind_term(nb::module_& module) {
                              "A tensor in a GraphBuilder's graph. Operands broadcast as in NumPy.");
   term.def_prop_ro("shape", [](Self x) { return nb::tuple(nb::cast(x.term.shape())); })
       .def_prop_ro("dtype", [](Self x) { return to_string(x.term.dtype()); })
+      .def_prop_ro(
+          "builder", [](Self x) { return &x.term.builder(); }, nb::rv_policy::reference)
+      .def_prop_ro(
+          "value",
+          [](Self x) {
+            const std::optional<Tensor> value = x.term.constant();
+            return value ? std::optional(value->clone()) : std::nullopt;
+          },
+          "Its elements, if it is a constant.")
       .def("__repr__", [](Self x) { return fmt::format("<Term {}>", to_string(x.term.type())); })
       .def("__neg__", [](Self x) { return own(-x.term); })
       .def("__matmul__", [](Self a, Self b) { return own(matmul(a.term, beside(a, b))); })

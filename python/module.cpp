@@ -5,6 +5,7 @@
 #include "core/files.hpp"
 #include "python/bindings.hpp"
 #include "python/options.hpp"
+#include "python/term.hpp"
 
 namespace tilewright::python {
 namespace {
@@ -62,8 +63,9 @@ void bind_loading(nb::module_& module) {
       "load",
       [](const std::variant<nb::bytes, fs::path>& model, const std::map<std::string, Shape>& shapes,
          const Arrays& inputs, const std::optional<fs::path>& weights,
-         const std::vector<std::string>& outputs) {
+         const std::vector<std::string>& outputs, const std::map<std::string, nb::callable>& operators) {
         LoadOptions options{shapes, to_tensors(inputs), weights.value_or(""), outputs};
+        for (const auto& [type, function] : operators) options.operators[type] = python_converter(function);
         // The graph may keep an input's value, and the caller may change the array.
         for (auto& [name, tensor] : options.inputs) tensor = tensor.clone();
         const auto* bytes = std::get_if<nb::bytes>(&model);
@@ -74,8 +76,10 @@ void bind_loading(nb::module_& module) {
                                 : load(std::get<fs::path>(model), options);
       },
       "model"_a, nb::kw_only(), "shapes"_a = nb::dict(), "inputs"_a = nb::dict(), "weights"_a = nb::none(),
-      "outputs"_a = nb::list(),
-      "Reads a model's file, or its bytes. Open dimensions are bound by `shapes`, or by example `inputs`.");
+      "outputs"_a = nb::list(), "operators"_a = nb::dict(),
+      "Reads a model's file, or its bytes. Open dimensions are bound by `shapes`, or by example `inputs`. "
+      "`operators` maps ONNX types, such as com.example.Swish, to functions of a node's terms and "
+      "attributes.");
 }
 
 void bind_compiling(nb::module_& module) {
@@ -220,6 +224,7 @@ NB_MODULE(_core, module) {
   bind_checking(module);
   bind_session(module);
   bind_tuning(module);
+  bind_tensor_expressions(module);
 }
 
 }  // namespace tilewright::python

@@ -7,6 +7,7 @@ outputs = session.run({"data": image})
 
 import sys
 
+from tilewright import te
 from tilewright._core import (
     CheckReport,
     DeviceError,
@@ -55,5 +56,6 @@ __all__ = [
     "from_torch",
     "load",
     "ops",
+    "te",
     "tune",
 ]
