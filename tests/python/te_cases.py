@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+import tilewright as tw
 from examples.new_operator import matmul
 from tilewright import te
 
