@@ -8,7 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/timing.hpp"
 #include "ops/interpreter.hpp"
-#include "runtime/opencl/program.hpp"
+#include "runtime/opencl/program_cache.hpp"
 #include "runtime/pages.hpp"
 #include "runtime/requirements.hpp"
 
@@ -54,7 +54,7 @@ Executor::Executor(Package package, const SessionOptions& options) : package_(st
   check_processor(package_);
   if (uses_opencl(package_)) open_device(options);
 
-  storage_.emplace(package_.buffers, queue(), options.guarded);
+  storage_.emplace(package_, queue(), options.guarded);
   for (Buffer& buffer : package_.buffers) {
     if (buffer.constant) buffer.constant = Tensor();
   }
@@ -91,9 +91,15 @@ void Executor::open_device(const SessionOptions& options) {
   if (options.max_kernel_ms > 0 || package_.max_kernel_ms > 0) in_flight = 2;
   queue_->limit_launches_in_flight(options.max_launches_in_flight > 0 ? options.max_launches_in_flight
                                                                       : in_flight);
-  kernels_.emplace(package_, *queue_,
-                   options.cache_folder.value_or(opencl::default_cache_folder(device.profile)),
-                   options.reporter);
+  // An event for each launch would slow a discrete GPU down, which runs a small kernel in microseconds.
+  if (device.integrated || options.guarded) queue_->watch_launches();
+  opencl::ProgramCache cache(options.cache_folder.value_or(opencl::default_cache_folder(device.profile)));
+  kernels_.emplace(package_, *queue_, cache, options.reporter);
+}
+
+void Executor::replace(BufferId buffer, void* address_or_memory) {
+  storage_->replace(buffer, address_or_memory);
+  arguments_are_set_ = false;
 }
 
 void Executor::set_arguments() {
@@ -111,10 +117,12 @@ void Executor::set_arguments() {
         prepared[index].arguments.push_back(storage_->host_address(buffer));
     }
   }
+  arguments_are_set_ = true;
 }
 
 int64_t Executor::start(size_t step) {
   const Step& planned = package_.steps.at(step);
+  if (!arguments_are_set_) set_arguments();
   if (planned.kind != StepKind::Kernel && queued_) finish();
   try {
     switch (planned.kind) {
@@ -183,6 +191,7 @@ bool Executor::is_on_device(size_t step) const {
 }
 
 std::vector<double> Executor::time(const std::vector<size_t>& steps, int64_t evict_bytes) {
+  if (!arguments_are_set_) set_arguments();
   if (std::none_of(steps.begin(), steps.end(), [&](size_t step) { return is_on_device(step); })) {
     const bool is_one_step = !steps.empty() && std::ranges::count(steps, steps[0]) == std::ssize(steps);
     return evict_bytes > 0 && is_one_step ? time_on_cold_weights(steps[0], steps.size(), evict_bytes)

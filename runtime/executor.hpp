@@ -25,8 +25,8 @@ class Executor {
   /// Null if the package uses no OpenCL.
   opencl::Queue* queue() { return queue_ ? &*queue_ : nullptr; }
 
-  /// Tells the kernels where their buffers are, after Storage::replace.
-  void set_arguments();
+  /// As Storage::replace. The kernels are told before their next launch, so that this cannot fail halfway.
+  void replace(BufferId buffer, void* address_or_memory);
   /// Runs a step, or just queues it if it is on the device. Returns the number of launches that it queued.
   int64_t start(size_t step);
   void finish();
@@ -43,6 +43,7 @@ class Executor {
   };
 
   void open_device(const SessionOptions& options);
+  void set_arguments();
   int64_t start_kernel(size_t step);
   void run_native(const NativeLaunch& native, const Launch& launch);
   void interpret_step(const Step& step);
@@ -60,6 +61,7 @@ class Executor {
   std::optional<ThreadPool> pool_;
   /// By step, then by launch.
   std::vector<std::vector<NativeLaunch>> native_launches_;
+  bool arguments_are_set_ = false;
   /// Kept from one timing to the next, as mapping it takes longer than most of them.
   std::shared_ptr<std::byte> weight_copies_;
   int64_t weight_copies_bytes_ = 0;

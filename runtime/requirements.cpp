@@ -129,6 +129,23 @@ std::string describe_step(const Package& package, size_t step) {
                      described.schedule.empty() ? "" : " ", described.schedule);
 }
 
+std::string describe_buffer(const Package& package, BufferId buffer) {
+  std::string name = package.buffers.at(buffer).constant ? "the weights" : "a tensor";
+  for (const auto* ports : {&package.outputs, &package.inputs}) {
+    for (const NamedView& port : *ports) {
+      if (port.view.buffer == buffer)
+        name = fmt::format("the {} \"{}\"", ports == &package.inputs ? "input" : "output", port.name);
+    }
+  }
+  for (size_t step = 0; step < package.steps.size(); ++step) {
+    for (const Launch& launch : package.steps[step].launches) {
+      if (std::ranges::count(launch.arguments, buffer) > 0)
+        return fmt::format("{} of {}", name, describe_step(package, step));
+    }
+  }
+  return name;
+}
+
 bool uses_opencl(const Package& package) {
   return std::any_of(package.buffers.begin(), package.buffers.end(),
                      [](const Buffer& buffer) { return buffer.memory == Memory::Device; });
@@ -141,6 +158,9 @@ bool compiles_extension(const DeviceProfile& device, std::string_view extension)
 }
 
 void check_device_limits(const Package& package, const DeviceProfile& device) {
+  // The loader would call through a null pointer for a function that such a driver lacks.
+  if (device.device_version.starts_with("OpenCL 1.0") || device.device_version.starts_with("OpenCL 1.1"))
+    throw LimitError(package, std::nullopt, {"OpenCL 1.2"}, device.device_name);
   LimitChecker checker(package, device);
   for (size_t step = 0; step < package.steps.size(); ++step) checker.check_step(step);
   checker.check_total_memory();

@@ -7,23 +7,11 @@
 
 #include "core/error.hpp"
 #include "core/timing.hpp"
+#include "runtime/binding.hpp"
 #include "runtime/executor.hpp"
 
 namespace tilewright {
 namespace {
-
-const NamedView* find_port(const std::vector<NamedView>& ports, const std::string& name) {
-  const auto found =
-      std::find_if(ports.begin(), ports.end(), [&](const NamedView& port) { return port.name == name; });
-  return found == ports.end() ? nullptr : &*found;
-}
-
-std::string list_ports(const std::vector<NamedView>& ports) {
-  std::string text;
-  for (const NamedView& port : ports)
-    text += fmt::format("{}\"{}\" {}", text.empty() ? "" : ", ", port.name, to_string(port.view.type));
-  return text.empty() ? "none" : text;
-}
 
 /// A kernel cannot report an index that is out of range, so those that the caller gives are checked here.
 void check_indices(const NamedView& port, const Tensor& tensor) {
@@ -35,16 +23,6 @@ void check_indices(const NamedView& port, const Tensor& tensor) {
     }
   }
 }
-
-/// The caller's memory for an input or an output.
-struct Binding {
-  const View* view = nullptr;
-  bool is_input = false;
-  std::span<std::byte> host;
-  opencl::Handle<cl_mem> device;
-  /// True if kernels use the memory itself; otherwise it is copied at each run.
-  bool in_place = false;
-};
 
 }  // namespace
 
@@ -66,7 +44,6 @@ struct Session::State {
   void set_inputs(const TensorMap& inputs, bool wait);
   void execute();
   TensorMap outputs();
-  Binding describe_binding(const std::string& name, size_t bytes) const;
   void bind(const std::string& name, Binding binding);
   void unbind(const std::string& name);
   void copy_in(const Binding& binding);
@@ -130,52 +107,19 @@ TensorMap Session::State::outputs() {
   return tensors;
 }
 
-Binding Session::State::describe_binding(const std::string& name, size_t bytes) const {
-  const Package& package = executor.package();
-  const NamedView* input = find_port(package.inputs, name);
-  const NamedView* port = input != nullptr ? input : find_port(package.outputs, name);
-  if (port == nullptr) {
-    throw InputError("the model has no input or output \"{}\"; its inputs are {}, and its outputs {}", name,
-                     list_ports(package.inputs), list_ports(package.outputs));
-  }
-  if (port->fixed)
-    throw InputError("input \"{}\" was fixed when the model was loaded, so it cannot be bound", name);
-  const TensorType& type = port->view.type;
-  if (!is_static(type.shape))
-    throw InputError("the size of \"{}\" depends on the data, so it cannot be bound", name);
-  if (static_cast<int64_t>(bytes) < type.bytes()) {
-    throw InputError("\"{}\" is {}: expected {} bytes, got {}", name, to_string(type), type.bytes(), bytes);
-  }
-  return {&port->view, input != nullptr};
-}
-
 void Session::State::bind(const std::string& name, Binding binding) {
   unbind(name);
-  const Package& package = executor.package();
-  const View& view = *binding.view;
-  const Buffer& buffer = package.buffers[view.buffer];
-  const auto uses_buffer = [&](const NamedView& port) { return port.view.buffer == view.buffer; };
-  const auto ports = std::count_if(package.inputs.begin(), package.inputs.end(), uses_buffer) +
-                     std::count_if(package.outputs.begin(), package.outputs.end(), uses_buffer);
-  const bool suits_kernels =
-      binding.device ? buffer.memory == Memory::Device && buffer.image_width == 0
-                     : buffer.memory == Memory::Host &&
-                           reinterpret_cast<uintptr_t>(binding.host.data()) % Tensor::kAlignment == 0;
-  binding.in_place = suits_kernels && ports == 1 && !buffer.constant && is_contiguous(view) &&
-                     buffer.bytes() == view.type.bytes();
+  binding.in_place = fits_in_place(executor.package(), binding, bindings);
   const Binding& kept = bindings[name] = std::move(binding);
   if (!kept.in_place) return;
-  executor.storage().replace(view.buffer,
-                             kept.device ? static_cast<void*>(kept.device.get()) : kept.host.data());
-  executor.set_arguments();
+  executor.replace(kept.view->buffer, kept.device ? static_cast<void*>(kept.device.get()) : kept.host.data());
 }
 
 void Session::State::unbind(const std::string& name) {
   given.erase(name);
   const auto removed = bindings.extract(name);
   if (removed.empty() || !removed.mapped().in_place) return;
-  executor.storage().replace(removed.mapped().view->buffer, nullptr);
-  executor.set_arguments();
+  executor.replace(removed.mapped().view->buffer, nullptr);
 }
 
 void Session::State::copy_in(const Binding& binding) {
@@ -227,30 +171,13 @@ TensorMap Session::outputs() {
 }
 
 void Session::bind(const std::string& name, std::span<std::byte> host_memory) {
-  state_->locked([&] {
-    Binding binding = state_->describe_binding(name, host_memory.size());
-    binding.host = host_memory;
-    state_->bind(name, std::move(binding));
-  });
+  state_->locked([&] { state_->bind(name, host_binding(package(), name, host_memory)); });
 }
 
 void Session::bind_opencl(const std::string& name, void* memory) {
   state_->locked([&] {
-    if (opencl_context() == nullptr)
-      throw InputError("cannot bind a cl_mem to \"{}\": the package does not use OpenCL", name);
-    constexpr std::string_view kCall = "clGetMemObjectInfo";
-    const opencl::Driver& cl = opencl::driver();
-    auto* const object = static_cast<cl_mem>(memory);
-    if (object == nullptr ||
-        opencl::query<cl_context>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_CONTEXT) != opencl_context() ||
-        opencl::query<cl_uint>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_TYPE) != CL_MEM_OBJECT_BUFFER) {
-      throw InputError("cannot bind \"{}\": expected a cl_mem buffer of the session's context", name);
-    }
-    Binding binding = state_->describe_binding(
-        name, opencl::query<size_t>(kCall, cl.clGetMemObjectInfo, object, CL_MEM_SIZE));
-    opencl::check(cl.clRetainMemObject(object), "clRetainMemObject");
-    binding.device.reset(object);
-    state_->bind(name, std::move(binding));
+    state_->bind(name, device_binding(package(), name, static_cast<cl_mem>(memory),
+                                      static_cast<cl_context>(opencl_context())));
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "runtime/pages.hpp"
+#include "runtime/requirements.hpp"
 
 namespace tilewright {
 namespace {
@@ -45,25 +46,35 @@ bool is_contiguous(const View& view) {
   return true;
 }
 
-Storage::Storage(const std::vector<Buffer>& buffers, opencl::Queue* queue, bool guarded)
-    : queue_(queue), guarded_(guarded), slots_(buffers.size()) {
-  for (size_t id = 0; id < buffers.size(); ++id) slots_[id].buffer = buffers[id];
+template <typename Function>
+auto Storage::on_behalf_of(BufferId buffer, Function function) const {
+  try {
+    return function();
+  } catch (const DeviceError& error) {
+    throw DeviceError("{}: {}", describe_buffer(package_, buffer), error.what());
+  }
+}
+
+Storage::Storage(const Package& package, opencl::Queue* queue, bool guarded)
+    : package_(package), queue_(queue), guarded_(guarded), slots_(package.buffers.size()) {
+  for (size_t id = 0; id < slots_.size(); ++id) slots_[id].buffer = package.buffers[id];
   plan();
-  for (Allocation& allocation : allocations_) allocate(allocation);
-  for (BufferId id = 0; id < std::ssize(slots_); ++id) {
-    Slot& slot = slots_[id];
-    place(slot);
-    replace(id, nullptr);
-    if (!slot.allocation) continue;
-    const Allocation& allocation = allocations_[*slot.allocation];
-    if (guarded_) fill(allocation, poison_for(id));
-    if (!slot.buffer.constant) continue;
-    upload(slot, slot.buffer.constant->bytes());
-    slot.buffer.constant.reset();
+  for (BufferId id = 0; id < std::ssize(slots_); ++id) on_behalf_of(id, [&] { prepare(id); });
+}
+
+void Storage::prepare(BufferId buffer) {
+  Slot& slot = slots_[buffer];
+  if (slot.allocation && !allocations_[*slot.allocation].host && !allocations_[*slot.allocation].device) {
+    Allocation& allocation = allocations_[*slot.allocation];
+    allocate(allocation);
+    if (guarded_ || (!allocation.is_constant && allocation.memory == Memory::Device))
+      fill(allocation, guarded_ ? poison_for(buffer) : 0);
   }
-  for (const Allocation& allocation : allocations_) {
-    if (!guarded_ && !allocation.is_constant && allocation.memory == Memory::Device) fill(allocation, 0);
-  }
+  place(slot);
+  replace(buffer, nullptr);
+  if (!slot.allocation || !slot.buffer.constant) return;
+  upload(slot, slot.buffer.constant->bytes());
+  slot.buffer.constant.reset();
 }
 
 void Storage::plan() {
@@ -167,11 +178,13 @@ Tensor Storage::read(const View& view) {
   if (slot.buffer.memory == Memory::Host) return read_tensor({slot.address, size}, view.type, view.layout);
   if (is_contiguous(view) && slot.buffer.image_width == 0) {
     Tensor tensor(view.type);
-    queue_->read(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes());
+    on_behalf_of(view.buffer, [&] {
+      queue_->read(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes());
+    });
     return tensor;
   }
   std::vector<std::byte> copy(size);
-  download(slot, copy);
+  on_behalf_of(view.buffer, [&] { download(slot, copy); });
   return read_tensor(copy, view.type, view.layout);
 }
 
@@ -187,12 +200,16 @@ void Storage::write(const View& view, const Tensor& tensor, bool wait) {
   if (slot.buffer.memory == Memory::Host) {
     write_tensor(tensor, view.layout, {slot.address, size});
   } else if (is_contiguous(view) && slot.buffer.image_width == 0) {
-    queue_->write(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes(), wait);
+    on_behalf_of(view.buffer, [&] {
+      queue_->write(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes(), wait);
+    });
   } else {
     std::vector<std::byte> copy(size);
-    if (tensor.size() < slot.buffer.elements) download(slot, copy);
-    write_tensor(tensor, view.layout, copy);
-    upload(slot, copy);
+    on_behalf_of(view.buffer, [&] {
+      if (tensor.size() < slot.buffer.elements) download(slot, copy);
+      write_tensor(tensor, view.layout, copy);
+      upload(slot, copy);
+    });
   }
 }
 
@@ -201,15 +218,15 @@ void Storage::transfer(BufferId from, BufferId to) {
   const Slot& destination = slots_[to];
   const auto size = static_cast<size_t>(std::min(source.buffer.bytes(), destination.buffer.bytes()));
   if (source.buffer.memory == Memory::Host) {
-    upload(destination, {source.address, size});
+    on_behalf_of(to, [&] { upload(destination, {source.address, size}); });
   } else {
-    download(source, {destination.address, size});
+    on_behalf_of(from, [&] { download(source, {destination.address, size}); });
   }
 }
 
 void Storage::reset() {
   if (guarded_) {
-    for (BufferId id = 0; id < std::ssize(slots_); ++id) poison(id);
+    for (BufferId id = 0; id < std::ssize(slots_); ++id) on_behalf_of(id, [&] { poison(id); });
     return;
   }
   for (const Allocation& allocation : allocations_) {
@@ -241,11 +258,13 @@ void Storage::poison(BufferId buffer) {
 
 bool Storage::guards_are_intact(BufferId buffer) {
   const Slot& slot = slots_.at(buffer);
-  for (const auto& [offset, size] : guard_zones(slot)) {
+  for (const auto& zone : guard_zones(slot)) {
+    const int64_t offset = zone.first, size = zone.second;
     const Allocation& allocation = allocations_[*slot.allocation];
     std::vector<std::byte> found(size), expected(size);
     if (allocation.host) std::copy_n(allocation.host.get() + offset, size, found.begin());
-    if (allocation.device) queue_->read(allocation.device.get(), offset, found);
+    if (allocation.device)
+      on_behalf_of(buffer, [&] { queue_->read(allocation.device.get(), offset, found); });
     fill_words(expected, offset, poison_for(buffer));
     if (found != expected) return false;
   }

@@ -9,11 +9,12 @@
 
 namespace tilewright {
 
+/// Its DeviceErrors name the buffer, by a kernel that uses it.
 class Storage {
  public:
   /// Allocates the pools and uploads the constants. `queue` may be null if no buffer is on the device.
   /// With `guarded`, no two buffers share memory, and each but an image has a guard zone on either side.
-  Storage(const std::vector<Buffer>& buffers, opencl::Queue* queue, bool guarded);
+  Storage(const Package& package, opencl::Queue* queue, bool guarded);
 
   std::byte* host_address(BufferId buffer) const { return slots_[buffer].address; }
   cl_mem device_memory(BufferId buffer) const { return slots_[buffer].memory; }
@@ -28,8 +29,6 @@ class Storage {
 
   /// Fills the buffers that are not constants: with poison if guarded, else with zeros.
   void reset();
-  /// Guarded only: fills one buffer and its guard zones with poison, or restores a constant's zones.
-  void poison(BufferId buffer);
   /// Guarded only.
   bool guards_are_intact(BufferId buffer);
 
@@ -59,7 +58,12 @@ class Storage {
     Tensor dynamic;
   };
 
+  template <typename Function>
+  auto on_behalf_of(BufferId buffer, Function function) const;
   void plan();
+  void prepare(BufferId buffer);
+  /// Fills one buffer and its guard zones with poison, or restores a constant's zones.
+  void poison(BufferId buffer);
   void allocate(Allocation& allocation);
   void place(Slot& slot);
   void fill(const Allocation& allocation, uint32_t word);
@@ -68,6 +72,7 @@ class Storage {
   void upload(const Slot& slot, std::span<const std::byte> bytes);
   void download(const Slot& slot, std::span<std::byte> bytes);
 
+  const Package& package_;
   opencl::Queue* queue_;
   bool guarded_;
   std::vector<Allocation> allocations_;

@@ -47,6 +47,8 @@ std::string_view status_name(cl_int status) {
     TILEWRIGHT_NAME(CL_INVALID_WORK_ITEM_SIZE) TILEWRIGHT_NAME(CL_INVALID_GLOBAL_OFFSET)
     TILEWRIGHT_NAME(CL_INVALID_EVENT) TILEWRIGHT_NAME(CL_INVALID_OPERATION)
     TILEWRIGHT_NAME(CL_INVALID_BUFFER_SIZE) TILEWRIGHT_NAME(CL_INVALID_GLOBAL_WORK_SIZE)
+    TILEWRIGHT_NAME(CL_INVALID_IMAGE_DESCRIPTOR) TILEWRIGHT_NAME(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR)
+    TILEWRIGHT_NAME(CL_INVALID_KERNEL_DEFINITION) TILEWRIGHT_NAME(CL_INVALID_PROPERTY)
     default: return "an unlisted status";
   }
   // clang-format on
@@ -112,7 +114,8 @@ Device describe(const Driver& cl, cl_platform_id platform, cl_device_id id) {
   profile.extensions = split_words(text(CL_DEVICE_EXTENSIONS));
   if (profile.has_extension("cl_intel_required_subgroup_size"))
     profile.subgroup_sizes = sizes(CL_DEVICE_SUB_GROUP_SIZES_INTEL);
-  return {platform, id, std::move(profile), word(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0};
+  return {platform, id, std::move(profile), word(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
+          (size(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
 }
 
 std::vector<Device> find_devices(const Driver& cl) {
@@ -188,8 +191,12 @@ const Driver& driver() {
   return *loaded;
 }
 
+std::string describe_failure(cl_int status, std::string_view call) {
+  return fmt::format("{} failed with {} ({})", call, status_name(status), status);
+}
+
 void check(cl_int status, std::string_view call) {
-  if (status != CL_SUCCESS) throw DeviceError("{} failed with {} ({})", call, status_name(status), status);
+  if (status != CL_SUCCESS) throw DeviceError("{}", describe_failure(status, call));
 }
 
 }  // namespace tilewright::opencl

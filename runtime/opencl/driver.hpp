@@ -33,6 +33,8 @@ struct Device {
   DeviceProfile profile;
   /// True for phones' and integrated GPUs, which share the host's memory.
   bool integrated = false;
+  /// Whether it can be asked for correctly rounded division.
+  bool rounds_division = false;
 };
 
 struct Driver {
@@ -47,6 +49,9 @@ struct Driver {
 
 /// Loaded on first use and constant from then on. The library stays open: drivers do not survive unloading.
 const Driver& driver();
+
+/// Such as "clFinish failed with CL_OUT_OF_RESOURCES (-5)".
+std::string describe_failure(cl_int status, std::string_view call);
 
 /// Throws a DeviceError that names the call and the status, unless that is CL_SUCCESS.
 void check(cl_int status, std::string_view call);

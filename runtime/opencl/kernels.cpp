@@ -7,6 +7,7 @@
 
 #include "core/parallel.hpp"
 #include "core/timing.hpp"
+#include "runtime/build_error.hpp"
 #include "runtime/opencl/program.hpp"
 #include "runtime/requirements.hpp"
 
@@ -63,11 +64,10 @@ void Kernels::for_each_launch(Function function) {
   }
 }
 
-Kernels::Kernels(const Package& package, Queue& queue, const std::filesystem::path& cache_folder,
-                 const Reporter& reporter)
+Kernels::Kernels(const Package& package, Queue& queue, ProgramCache& cache, const Reporter& reporter)
     : package_(package), queue_(queue), programs_(package.programs.size()) {
   for (const Step& step : package.steps) kernels_.emplace_back(step.launches.size());
-  build_programs(cache_folder, reporter);
+  build_programs(cache, reporter);
   for_each_launch([&](size_t step, const Launch& launch, Kernel& kernel) {
     kernel.handle = create("clCreateKernel", driver().clCreateKernel, programs_[launch.program].get(),
                            package.programs[launch.program].entry.c_str());
@@ -76,7 +76,7 @@ Kernels::Kernels(const Package& package, Queue& queue, const std::filesystem::pa
   });
 }
 
-void Kernels::build_programs(const std::filesystem::path& cache_folder, const Reporter& reporter) {
+void Kernels::build_programs(ProgramCache& cache, const Reporter& reporter) {
   std::map<int, size_t> first_steps;
   for_each_launch(
       [&](size_t step, const Launch& launch, Kernel&) { first_steps.try_emplace(launch.program, step); });
@@ -84,10 +84,14 @@ void Kernels::build_programs(const std::filesystem::path& cache_folder, const Re
 
   std::mutex progress_mutex;
   int64_t built = 0;
+  // A refusal does not stop the other builds, so that the compiler hears of all of them at once.
+  std::vector<std::string> refusals(programs_.size());
   const auto build = [&](int64_t job) {
     const auto [program, step] = jobs[job];
     try {
-      programs_[program] = build_program(queue_, package_.programs[program].source, cache_folder);
+      programs_[program] = build_program(queue_, package_.programs[program].source, cache);
+    } catch (const BuildError& error) {
+      refusals[program] = error.what();
     } catch (const DeviceError& error) {
       throw DeviceError("{}: {}", describe_step(package_, step), error.what());
     }
@@ -99,6 +103,17 @@ void Kernels::build_programs(const std::filesystem::path& cache_folder, const Re
   } else {
     parallel_for(std::ssize(jobs), build);
   }
+  cache.trim();
+
+  std::vector<size_t> unbuilt;
+  std::string message;
+  for_each_launch([&](size_t step, const Launch& launch, Kernel&) {
+    if (programs_[launch.program]) return;
+    if (unbuilt.empty())
+      message = fmt::format("{}: {}", describe_step(package_, step), refusals[launch.program]);
+    unbuilt.push_back(step);
+  });
+  if (!unbuilt.empty()) throw BuildError(message, std::move(unbuilt));
 }
 
 void Kernels::check_built_limits(size_t step, const Launch& launch, cl_kernel kernel) const {

@@ -1,10 +1,10 @@
 // A package's OpenCL launches, built and ready to queue.
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
 #include "core/progress.hpp"
+#include "runtime/opencl/program_cache.hpp"
 #include "runtime/opencl/queue.hpp"
 #include "runtime/storage.hpp"
 
@@ -13,9 +13,9 @@ namespace tilewright::opencl {
 /// Holds one cl_kernel per launch, so that arguments are set once and a run only queues.
 class Kernels {
  public:
-  /// Builds each program once, on all cores. Throws a LimitError if a built kernel cannot take its launch.
-  Kernels(const Package& package, Queue& queue, const std::filesystem::path& cache_folder,
-          const Reporter& reporter);
+  /// Builds each program once, on all cores. Throws a BuildError, or a LimitError if a built kernel cannot
+  /// take its launch.
+  Kernels(const Package& package, Queue& queue, ProgramCache& cache, const Reporter& reporter);
 
   void set_arguments(const Storage& storage);
   /// Finds how many work-groups of each launch run within the limit. Runs the kernels on whatever their
@@ -32,7 +32,7 @@ class Kernels {
     std::array<int64_t, 3> slice = {1, 1, 1};
   };
 
-  void build_programs(const std::filesystem::path& cache_folder, const Reporter& reporter);
+  void build_programs(ProgramCache& cache, const Reporter& reporter);
   void check_built_limits(size_t step, const Launch& launch, cl_kernel kernel) const;
   template <typename Function>
   void for_each_launch(Function function);

@@ -1,20 +1,15 @@
-// Building OpenCL programs, through a cache of built ones on disk.
+// Building OpenCL programs.
 #pragma once
 
-#include <filesystem>
 #include <string>
 
+#include "runtime/opencl/program_cache.hpp"
 #include "runtime/opencl/queue.hpp"
 
 namespace tilewright::opencl {
 
-/// $TILEWRIGHT_CACHE_DIR, or "tilewright" in the user's cache folder; empty where there is no cache.
-std::filesystem::path default_cache_folder(const DeviceProfile& device);
-
-/// Builds `source`, or loads what an earlier build left in `cache_folder`, unless that is empty. A stale or
-/// damaged entry is rebuilt, and a cache that cannot be written is no error. A failed build is a DeviceError
-/// with the compiler's log.
-Handle<cl_program> build_program(const Queue& queue, const std::string& source,
-                                 const std::filesystem::path& cache_folder);
+/// Builds `source`, or loads what an earlier build left in the cache. A failed build is a BuildError with the
+/// compiler's log and no steps.
+Handle<cl_program> build_program(const Queue& queue, const std::string& source, ProgramCache& cache);
 
 }  // namespace tilewright::opencl

@@ -108,41 +108,58 @@ void Queue::read_image(cl_mem image, Region region, std::span<std::byte> bytes) 
         "clEnqueueReadImage");
 }
 
+cl_int Queue::enqueue(cl_kernel kernel, const Range& range) {
+  const bool has_event = watching_ || recording_ || launches_in_batch_ + 1 >= launches_per_batch_;
+  cl_event event = nullptr;
+  const cl_int status = cl_.clEnqueueNDRangeKernel(
+      current(), kernel, 3, range.offset == kOrigin ? nullptr : range.offset.data(), range.global.data(),
+      range.local.data(), 0, nullptr, has_event ? &event : nullptr);
+  if (status == CL_SUCCESS && has_event) events_.emplace_back(event);
+  return status;
+}
+
 // Launches go in batches of half the limit. When one is full we wait for the one before it, so the device
 // always has a batch to work on.
 void Queue::launch(cl_kernel kernel, const Range& range) {
-  const bool ends_batch = ++launches_in_batch_ >= launches_per_batch_;
-  cl_event raw_event = nullptr;
-  check(cl_.clEnqueueNDRangeKernel(current(), kernel, 3,
-                                   range.offset == kOrigin ? nullptr : range.offset.data(),
-                                   range.global.data(), range.local.data(), 0, nullptr,
-                                   ends_batch || recording_ ? &raw_event : nullptr),
-        "clEnqueueNDRangeKernel");
-  Handle<cl_event> event(raw_event);
-  if (recording_) recorded_.push_back(std::move(event));
-  if (!ends_batch) return;
-  launches_in_batch_ = 0;
-  check(cl_.clFlush(current()), "clFlush");
-  if (!recording_) {
-    if (previous_batch_) wait_for(previous_batch_.get());
-    previous_batch_ = std::move(event);
-  } else if (recorded_.size() > launches_per_batch_) {
-    wait_for(recorded_[recorded_.size() - 1 - launches_per_batch_].get());
+  cl_int status = enqueue(kernel, range);
+  if (in_flight_ > 0 && (status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)) {
+    const int accepted = in_flight_;
+    finish();
+    status = enqueue(kernel, range);
+    if (status == CL_SUCCESS) limit_launches_in_flight(std::min(accepted, 2 * launches_per_batch_));
   }
+  check(status, "clEnqueueNDRangeKernel");
+  ++in_flight_;
+  if (++launches_in_batch_ < launches_per_batch_ || events_.empty()) return;
+  check(cl_.clFlush(current()), "clFlush");
+  wait_for_events(previous_batch_events_);
+  previous_batch_events_ = events_.size();
+  in_flight_ = std::exchange(launches_in_batch_, 0);
 }
 
-void Queue::wait_for(cl_event event) const { check(cl_.clWaitForEvents(1, &event), "clWaitForEvents"); }
+void Queue::wait_for_events(size_t count) {
+  if (count == 0) return;
+  const auto end = events_.begin() + static_cast<std::ptrdiff_t>(count);
+  std::vector<cl_event> list(count);
+  std::transform(events_.begin(), end, list.begin(),
+                 [](const Handle<cl_event>& event) { return event.get(); });
+  check(cl_.clWaitForEvents(list.size(), list.data()), "clWaitForEvents");
+  if (recording_) std::move(events_.begin(), end, std::back_inserter(recorded_));
+  events_.erase(events_.begin(), end);
+}
 
 void Queue::finish() {
   check(cl_.clFinish(current()), "clFinish");
-  launches_in_batch_ = 0;
-  previous_batch_.reset();
+  wait_for_events(events_.size());
+  launches_in_batch_ = in_flight_ = 0;
+  previous_batch_events_ = 0;
 }
 
 void Queue::abandon() noexcept {
   cl_.clFinish(current());
-  launches_in_batch_ = 0;
-  previous_batch_.reset();
+  launches_in_batch_ = in_flight_ = 0;
+  previous_batch_events_ = 0;
+  events_.clear();
   recording_ = false;
   recorded_.clear();
 }

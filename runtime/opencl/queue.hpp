@@ -47,6 +47,11 @@ class Queue {
 
   /// Some drivers fail or hang when too many launches are queued.
   void limit_launches_in_flight(int count) { launches_per_batch_ = std::max(1, count / 2); }
+  /// From now on each launch has an event, by which a kernel that the device aborted is noticed: clFinish
+  /// need not report one.
+  void watch_launches() { watching_ = true; }
+  /// A driver that refuses a launch for want of resources gets it again on an empty queue, and a shorter
+  /// queue from then on.
   void launch(cl_kernel kernel, const Range& range);
   void finish();
   /// Waits for what is queued, and ignores failures: for unwinding.
@@ -59,7 +64,9 @@ class Queue {
 
  private:
   cl_command_queue current() const { return recording_ ? timed_queue_.get() : queue_.get(); }
-  void wait_for(cl_event event) const;
+  cl_int enqueue(cl_kernel kernel, const Range& range);
+  /// Waits for the first `count` of `events_`, and takes them out.
+  void wait_for_events(size_t count);
 
   const Driver& cl_ = driver();
   const Device& device_;
@@ -67,9 +74,12 @@ class Queue {
   Handle<cl_command_queue> queue_, timed_queue_;
 
   int launches_per_batch_ = 32, launches_in_batch_ = 0;
-  /// The last launch of the batch before the present one.
-  Handle<cl_event> previous_batch_;
-  bool recording_ = false;
+  /// Launches that were queued and may not have ended.
+  int in_flight_ = 0;
+  /// Of those launches that have one. The first `previous_batch_events_` are from before the present batch.
+  std::vector<Handle<cl_event>> events_;
+  size_t previous_batch_events_ = 0;
+  bool watching_ = false, recording_ = false;
   std::vector<Handle<cl_event>> recorded_;
 };
 

@@ -58,4 +58,25 @@ inline std::vector<double> two_additions_result(int64_t count, float start) {
   return result;
 }
 
+/// y = 2 x for 24 elements, from an image of halves to one of floats.
+inline Package doubling_image() {
+  Package package;
+  package.buffers = {{.dtype = DType::Float16, .elements = 24, .pool = 0},
+                     {Memory::Device, DType::Float16, 24, 3, std::nullopt, 1},
+                     {Memory::Device, DType::Float32, 24, 2, std::nullopt, 2}};
+  package.programs = {{Memory::Device, "twice", R"(
+    kernel void twice(read_only image2d_t from, write_only image2d_t to) {
+      const sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+      const int texel = get_global_id(0);
+      write_imagef(to, (int2)(texel % 2, texel / 2), 2 * read_imagef(from, nearest, (int2)(texel % 3, texel / 3)));
+    })"}};
+  const TensorType type{DType::Float32, {24}};
+  const View x{0, type, {{1}, 0, DType::Float16}}, image{1, type, {{1}, 0, DType::Float16, 3}};
+  package.steps = {{.kind = StepKind::Transfer, .inputs = {x}, .outputs = {image}},
+                   {.layers = {{"twice", "Mul"}}, .launches = {{.arguments = {1, 2}, .groups = {6, 1, 1}}}}};
+  package.inputs = {{"x", x}};
+  package.outputs = {{"y", {2, type, {{1}, 0, DType::Float32, 2}}}};
+  return package;
+}
+
 }  // namespace tilewright

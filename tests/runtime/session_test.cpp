@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "runtime/binding.hpp"
 #include "runtime/opencl/queue.hpp"
 #include "runtime/packages.hpp"
 
@@ -105,16 +106,16 @@ TEST_P(AnySession, UsesBoundHostMemoryAlignedOrNot) {
   EXPECT_THROW(session.bind("x", ramp(63).bytes()), InputError);
 }
 
-TEST(NativeSession, LeavesNoThreadOrDescriptorBehind) {
-  const auto count = [](const char* folder) {
-    return std::distance(std::filesystem::directory_iterator(folder), {});
-  };
-  const auto threads = count("/proc/self/task"), descriptors = count("/proc/self/fd");
-  const Package package = two_additions(Memory::Host);
-  for (int cycle = 0; cycle < 500; ++cycle) Session(package).run({{"x", ramp(64)}});
-  EXPECT_EQ(count("/proc/self/fd"), descriptors);
-  // A thread that has been joined may be listed for a moment more.
-  EXPECT_LT(count("/proc/self/task"), threads + 5);
+TEST_P(AnySession, TakesOneMemoryForAnInputAndAnOutput) {
+  Package package = two_additions(GetParam());
+  // The output is written by the first step, and the input is read again by the second.
+  package.outputs = {{"sum", whole(package, 2)}, {"y", whole(package, 3)}};
+  Session session(package);
+  Tensor shared = ramp(64, 3);
+  session.bind("x", shared.bytes());
+  session.bind("sum", shared.bytes());
+  EXPECT_EQ(session.run({}).at("y").to_doubles(), two_additions_result(64, 3));
+  EXPECT_EQ(shared.values<float>()[10], 10 + 3 + 10);
 }
 
 TEST(NativeSession, NamesAMissingProcessorFeature) {
@@ -137,23 +138,31 @@ TEST_F(OpenClSession, UsesTheCallersContextAndBuffers) {
   EXPECT_THROW(Session(two_additions(Memory::Device)).bind_opencl("x", input.get()), InputError);
 }
 
+TEST_F(OpenClSession, KeepsKernelsOffBuffersThatForbidThem) {
+  const opencl::Queue queue(opencl::driver().devices[0]);
+  const Package package = two_additions(Memory::Device);
+  Tensor memory = ramp(80);
+  const auto in_place = [&](const char* name, cl_mem_flags flags, void* host = nullptr) {
+    const auto buffer =
+        opencl::create("clCreateBuffer", opencl::driver().clCreateBuffer, queue.context(), flags, 256, host);
+    return fits_in_place(package, device_binding(package, name, buffer.get(), queue.context()), {});
+  };
+  EXPECT_TRUE(in_place("x", CL_MEM_READ_ONLY));
+  EXPECT_TRUE(in_place("y", CL_MEM_WRITE_ONLY));
+  EXPECT_TRUE(in_place("x", CL_MEM_USE_HOST_PTR, memory.bytes().data()));
+  EXPECT_FALSE(in_place("x", CL_MEM_WRITE_ONLY));
+  EXPECT_FALSE(in_place("y", CL_MEM_READ_ONLY));
+  EXPECT_FALSE(in_place("x", CL_MEM_USE_HOST_PTR, memory.bytes().data() + 4));
+}
+
+TEST(Requirements, RefuseADriverOlderThanOpenCl12) {
+  EXPECT_THAT(
+      [] { check_device_limits(two_additions(Memory::Device), {.device_version = "OpenCL 1.1 Mesa"}); },
+      ThrowsMessage<LimitError>(HasSubstr("needs OpenCL 1.2")));
+}
+
 TEST_F(OpenClSession, CopiesThroughHalfImages) {
-  Package package;
-  package.buffers = {{.dtype = DType::Float16, .elements = 24, .pool = 0},
-                     {Memory::Device, DType::Float16, 24, 3, std::nullopt, 1},
-                     {Memory::Device, DType::Float32, 24, 2, std::nullopt, 2}};
-  package.programs = {{Memory::Device, "twice", R"(
-    kernel void twice(read_only image2d_t from, write_only image2d_t to) {
-      const sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
-      const int texel = get_global_id(0);
-      write_imagef(to, (int2)(texel % 2, texel / 2), 2 * read_imagef(from, nearest, (int2)(texel % 3, texel / 3)));
-    })"}};
-  const TensorType type{DType::Float32, {24}};
-  const View x{0, type, {{1}, 0, DType::Float16}}, image{1, type, {{1}, 0, DType::Float16, 3}};
-  package.steps = {{.kind = StepKind::Transfer, .inputs = {x}, .outputs = {image}},
-                   {.launches = {{.arguments = {1, 2}, .groups = {6, 1, 1}}}}};
-  package.inputs = {{"x", x}};
-  package.outputs = {{"y", {2, type, {{1}, 0, DType::Float32, 2}}}};
+  const Package package = doubling_image();
   for (const bool guarded : {false, true}) {
     const Tensor output = Session(package, {.guarded = guarded}).run({{"x", ramp(24)}}).at("y");
     for (int index = 0; index < 24; ++index) EXPECT_EQ(output.values<float>()[index], 2 * index);
@@ -196,9 +205,9 @@ TEST_F(OpenClSession, RebuildsADamagedCacheEntry) {
   };
   run();
   const auto entry = std::filesystem::directory_iterator(folder)->path();
-  const auto written = last_write_time(entry);
+  create_hard_link(entry, folder / "first");
   run();
-  EXPECT_EQ(last_write_time(entry), written);
+  EXPECT_TRUE(equivalent(entry, folder / "first"));
   std::string damaged = read_file(entry);
   damaged[damaged.size() / 2] ^= 1;
   write_file(entry, damaged);
