@@ -205,7 +205,10 @@ GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) 
   ExpressionPrinter expressions(source);
   const std::string parameters = declare_parameters(plan, kernel, lowered.buffers, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);
-  source.line("const int thread = get_local_id(0);");
+  // Which work-item gets which place in a subgroup is the driver's choice, and shuffles and block reads go by
+  // that place.
+  source.line(kernel.subgroup_size == survey.threads ? "const int thread = get_sub_group_local_id();"
+                                                     : "const int thread = get_local_id(0);");
   // The offset is how a long launch is run in slices. Dividing the global id would give the same number, but
   // compilers would not know that it is the same in all threads, and would spend a register in each on it.
   source.line(fmt::format("const int group = (uint)get_group_id(0) + (uint)get_global_offset(0) / {};",
