@@ -4,8 +4,9 @@
 
 #include "autotune/record_source.hpp"
 #include "relay_lite/pipeline.hpp"
+#include "rpc/worker.hpp"
+#include "runtime/build_error.hpp"
 #include "runtime/profiles.hpp"
-#include "runtime/requirements.hpp"
 
 namespace tilewright {
 namespace {
@@ -41,13 +42,22 @@ std::vector<Target> resolve_for_agent(std::string_view text, TargetOptions optio
   return targets;
 }
 
+Runner open_runner(const CompileOptions& options, Purpose purpose) {
+  if (options.remote || purpose != Purpose::Check) return Runner::open(options.remote, options.reporter);
+  if (has_local_worker()) return Runner(open_worker(), std::numeric_limits<double>::infinity());
+  options.reporter.note("there is no tilewright-agent beside this program, so kernels run in this process");
+  return Runner::open({}, options.reporter);
+}
+
+bool launches_on_device(const Package& package) {
+  return std::ranges::count(package.programs, Memory::Device, &Program::runs_on) > 0;
+}
+
 }  // namespace
 
 Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purpose,
                    std::optional<DeviceProfile> profile)
-    : options_(std::move(options)),
-      runner_(Runner::open(options_.remote, options_.reporter)),
-      profile_(std::move(profile)) {
+    : options_(std::move(options)), runner_(open_runner(options_, purpose)), profile_(std::move(profile)) {
   if (options_.winograd_tile != 0 && options_.winograd_tile != 2 && options_.winograd_tile != 4)
     throw InputError("expected a Winograd tile of 0, 2 or 4, got {}", options_.winograd_tile);
   if (!options_.simulate.empty()) profile_ = find_profile(options_.simulate);
@@ -65,7 +75,8 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
     options_.reporter.note("half precision is for OpenCL targets, so this one runs in fp32");
     for (Target& each : targets_) each.precision = Precision::Fp32;
   }
-  if (profile_ && uses_opencl() && (purpose == Purpose::Run || options_.precision == PrecisionChoice::Auto))
+  if (profile_ && uses_opencl() &&
+      (purpose != Purpose::Compile || options_.precision == PrecisionChoice::Auto))
     choose_stand_in(machine ? machine->devices : list_devices());
 }
 
@@ -111,11 +122,11 @@ bool Compiler::uses_opencl() const {
 
 Package Compiler::build(const Graph& graph, const LayerNames& fp32_layers) {
   for (Target& target : targets_) target.fp32_layers = fp32_layers;
-  if (options_.opt_level < 2) return build_package(graph, targets_, nullptr, options_.reporter);
+  if (options_.opt_level < 2) return latest_ = build_package(graph, targets_, nullptr, options_.reporter);
   const RecordDatabase database(options_.database ? *options_.database : default_database_path(),
                                 RecordDatabase::Access::Read);
   RecordSource records(database, options_.use_shipped_records ? shipped_records() : std::vector<Record>());
-  return build_package(graph, targets_, &records, options_.reporter);
+  return latest_ = build_package(graph, targets_, &records, options_.reporter);
 }
 
 Package Compiler::generate(const Graph& graph) {
@@ -131,27 +142,57 @@ Package Compiler::generate(const Graph& graph) {
   return build(graph, kept);
 }
 
+bool Compiler::lower_group_limit(const LimitError& error) {
+  if (error.limit.name != "CL_KERNEL_WORK_GROUP_SIZE" || error.limit.available < 1) return false;
+  bool lowered = false;
+  for (Target& target : targets_) {
+    if (!target.uses_opencl() || error.limit.available >= target.device.max_work_group_size) continue;
+    target.device.max_work_group_size = error.limit.available;
+    lowered = true;
+  }
+  return lowered;
+}
+
+bool Compiler::refuse_schedules(const std::vector<size_t>& steps) {
+  bool is_news = false;
+  for (const size_t index : steps) {
+    if (index >= latest_.steps.size() || latest_.steps[index].kind != StepKind::Kernel) continue;
+    const Step& step = latest_.steps[index];
+    const std::string key = workload_key(workload_of(step));
+    for (Target& target : targets_) {
+      if (target.uses_opencl()) is_news |= target.refused_schedules[key].insert(step.schedule).second;
+    }
+  }
+  return is_news;
+}
+
 Package Compiler::generate_for(const Graph& graph, const std::function<void(const Package&)>& use) {
+  std::exception_ptr first_refusal;
+  const auto fall_back = [&](const DeviceError& error, const std::vector<size_t>& steps) {
+    if (!refuse_schedules(steps)) return false;
+    if (!first_refusal) first_refusal = std::current_exception();
+    options_.reporter.note(fmt::format("{}; compiling again without that schedule", error.what()));
+    return true;
+  };
   for (;;) {
     try {
       Package package = generate(graph);
+      // A driver that takes no kernel at all is broken, and running everything elsewhere would hide that.
+      if (first_refusal && !launches_on_device(package)) break;
       use(package);
+      latest_ = {};
       return package;
+    } catch (const BuildError& error) {
+      if (!fall_back(error, error.steps)) throw;
     } catch (const LimitError& error) {
-      bool lowered = false;
-      for (Target& target : targets_) {
-        int64_t& limit = target.device.max_work_group_size;
-        if (error.limit.name != "CL_KERNEL_WORK_GROUP_SIZE" || !target.uses_opencl() ||
-            error.limit.available < 1 || error.limit.available >= limit) {
-          continue;
-        }
-        limit = error.limit.available;
-        lowered = true;
+      if (lower_group_limit(error)) {
+        options_.reporter.note(fmt::format("{}; compiling again within that limit", error.what()));
+      } else if (!error.step || !fall_back(error, {*error.step})) {
+        throw;
       }
-      if (!lowered) throw;
-      options_.reporter.note(fmt::format("{}; compiling again within that limit", error.what()));
     }
   }
+  std::rethrow_exception(first_refusal);
 }
 
 }  // namespace tilewright

@@ -5,12 +5,14 @@
 
 #include "accuracy/precision.hpp"
 #include "api/tilewright.hpp"
+#include "runtime/requirements.hpp"
 #include "targets/target_string.hpp"
 
 namespace tilewright {
 
 /// What the targets are wanted for. To run a simulated device's kernels, a real one must be able to stand in.
-enum class Purpose { Compile, Run };
+/// Check is Run in a worker process, which a kernel may crash.
+enum class Purpose { Compile, Run, Check };
 
 class Compiler {
  public:
@@ -22,7 +24,7 @@ class Compiler {
   const std::vector<Target>& targets() const { return targets_; }
   /// The threads, device and simulated profile with which to run the packages.
   SessionOptions session_options() const;
-  /// On the agent, or in this process.
+  /// On the agent, in a worker, or in this process.
   Runner& runner() { return runner_; }
   /// The precision by whose rules the packages are judged.
   Precision precision() const;
@@ -31,19 +33,24 @@ class Compiler {
   /// precision.
   Package generate(const Graph& graph);
 
-  /// Generates a package and hands it to `use`, which loads it. If the driver then allows a built kernel a
-  /// smaller work-group than the device's limit, tries again with that as the limit.
+  /// Generates a package and hands it to `use`, which loads it. Tries again with a lower limit if the driver
+  /// allows a built kernel a smaller work-group than it promised, and without the schedule of any kernel that
+  /// it refuses.
   Package generate_for(const Graph& graph, const std::function<void(const Package&)>& use);
 
  private:
   Package build(const Graph& graph, const LayerNames& fp32_layers);
   bool uses_opencl() const;
+  bool lower_group_limit(const LimitError& error);
+  bool refuse_schedules(const std::vector<size_t>& steps);
   void choose_stand_in(const std::vector<DeviceProfile>& devices);
 
   CompileOptions options_;
   Runner runner_;
   std::optional<DeviceProfile> profile_;
   std::vector<Target> targets_;
+  /// The package that was built last, whose steps a driver's errors refer to.
+  Package latest_;
 };
 
 }  // namespace tilewright

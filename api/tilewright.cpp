@@ -17,6 +17,8 @@ SessionOptions session_options(const Compiler& compiler, const CheckOptions& opt
   return session;
 }
 
+Purpose purpose_of(const CheckOptions& options) { return options.in_process ? Purpose::Run : Purpose::Check; }
+
 Checker seeded_checker(const Graph& graph, const CheckOptions& options) {
   try {
     return {graph, seeded_inputs(graph, options.seed), options.expected};
@@ -69,7 +71,8 @@ std::vector<CheckReport> check_each(const Graph& graph, const std::vector<std::s
   // Every target is resolved first, so that a mistake in the last is not found after minutes.
   std::vector<Compiler> compilers;
   compilers.reserve(targets.size());
-  for (const std::string& target : targets) compilers.emplace_back(target, compile_options, Purpose::Run);
+  for (const std::string& target : targets)
+    compilers.emplace_back(target, compile_options, purpose_of(options));
 
   Checker checker = options.inputs.empty() ? seeded_checker(graph, options)
                                            : Checker(graph, options.inputs, options.expected);
@@ -96,7 +99,7 @@ CheckReport check_reproducer(const std::filesystem::path& path, const CheckOptio
       reproducer.precision == Precision::Fp16 ? PrecisionChoice::Fp16 : PrecisionChoice::Fp32;
   if (compile_options.threads == 0) compile_options.threads = reproducer.threads;
   const bool was_simulated = reproducer.device && reproducer.device->simulated;
-  Compiler compiler(reproducer.target, compile_options, Purpose::Run,
+  Compiler compiler(reproducer.target, compile_options, purpose_of(options),
                     was_simulated ? reproducer.device : std::nullopt);
   const Target& target = compiler.targets().front();
   if (reproducer.device && reproducer.device->device_name != target.device.device_name) {

@@ -27,9 +27,8 @@ void validate(const TuneOptions& options) {
     throw InputError("tuning records are used from -O2 on, so -O{} cannot be tuned",
                      options.compile.opt_level);
   }
-  if (options.compile.precision == PrecisionChoice::Auto) {
-    throw InputError("tune with the precision fp16: auto uses those records where it keeps to half");
-  }
+  if (options.part < 0 || options.part >= options.parts)
+    throw InputError("expected a part from 0 to {}, got {}", options.parts - 1, options.part);
 }
 
 std::optional<double> seconds_in(std::string_view unit) {
@@ -84,6 +83,7 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
   std::vector<Remote> remotes = options.remotes;
   if (remotes.empty() && compile_options.remote) remotes = {*compile_options.remote};
   if (!remotes.empty()) compile_options.remote = remotes.front();
+  if (compile_options.samples.empty() && !options.inputs.empty()) compile_options.samples = {options.inputs};
 
   // The Measurer's notes come from the lanes' threads, and the tuner's from this one.
   std::mutex reporting;
@@ -97,6 +97,11 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
                           }};
 
   Compiler compiler(target, compile_options, Purpose::Run);
+  if (compile_options.precision == PrecisionChoice::Auto) {
+    // Each layer is tuned in the precision that a compilation would give it.
+    compiler.generate_for(graph, [](const Package&) {});
+    compiler.runner().channel().reset();
+  }
   RecordDatabase database(Records(compile_options.database).path(), RecordDatabase::Access::Write);
   SessionOptions session = compiler.session_options();
   session.max_kernel_ms = options.max_kernel_ms;
@@ -115,12 +120,14 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
          .trials = {options.strategy, options.seed, options.max_trials, options.trial_timeout_seconds},
          .shipped = compile_options.use_shipped_records ? shipped_records() : std::vector<Record>(),
          .inputs = options.inputs,
-         .reporter = reporter});
+         .reporter = reporter,
+         .part = options.part,
+         .parts = options.parts});
   };
   try {
     return run();
   } catch (const ModelRefused&) {
-    // As `compile` does, learn the work-group size that the driver really allows, or else say what is wrong.
+    // As `compile` does, learn what the driver really takes, or else say what is wrong.
     compiler.generate_for(graph, [&](const Package& package) { compiler.runner().load(package, session); });
     compiler.runner().channel().reset();
     return run();

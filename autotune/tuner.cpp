@@ -26,6 +26,18 @@ constexpr double kModelTimeoutSeconds = 600;
 
 bool has_changed(const Task& task) { return task.winner && task.winner->choice != task.incumbent.choice; }
 
+/// Deals the tasks out by their arithmetic, heaviest first, which gives the same shares on every machine.
+/// With more parts than tasks, the heaviest are dealt again.
+std::vector<Task> share_of(std::vector<Task> tasks, const Package& package, size_t part, size_t parts) {
+  std::ranges::stable_sort(tasks, std::greater{}, [&](const Task& task) {
+    return std::ssize(task.steps) * package.steps[task.steps.front()].flops;
+  });
+  std::vector<Task> share;
+  for (size_t index = part % tasks.size(); index < tasks.size(); index += parts)
+    share.push_back(std::move(tasks[index]));
+  return share;
+}
+
 /// Records what compilations use from now on, in place of all the trials that this run has weighed.
 void settle(std::vector<Task>& tasks, bool keep_winners, RecordDatabase& database) {
   std::vector<Record> changes;
@@ -136,6 +148,8 @@ class Tuner {
       throw InputError("Nothing to tune: no kernel of this model is generated for {}",
                        before_package_.target);
     }
+    if (options_.parts > 1)
+      tasks_ = share_of(std::move(tasks_), before_package_, options_.part, options_.parts);
     exam_ = exam_for_model(graph_, tasks_.front().target.precision, options_.inputs);
 
     const Stopwatch watch;

@@ -13,6 +13,7 @@ struct CheckFlags : Flags {
   std::vector<std::string> expected;
   std::string reproducer, report;
   int64_t seed = 0;
+  bool in_process = false;
 };
 
 std::vector<CheckReport> reports_for(const CheckFlags& flags) {
@@ -21,8 +22,9 @@ std::vector<CheckReport> reports_for(const CheckFlags& flags) {
     if (!flags.targets.empty() || !flags.inputs.empty() || !flags.expected.empty() || !flags.report.empty())
       throw InputError(
           "a reproducer holds its own target and inputs: leave out --target, --input, --expect and --report");
-    return {check_reproducer(flags.model,
-                             {.compile = flags.compile_options(), .max_kernel_ms = flags.max_kernel_ms})};
+    return {check_reproducer(flags.model, {.compile = flags.compile_options(),
+                                           .max_kernel_ms = flags.max_kernel_ms,
+                                           .in_process = flags.in_process})};
   }
   const Model model = load_model(flags);
   const std::vector<Port>& outputs = model.graph.outputs();
@@ -33,7 +35,8 @@ std::vector<CheckReport> reports_for(const CheckFlags& flags) {
                      .seed = static_cast<uint64_t>(flags.seed),
                      .expected = read_arrays(flags.expected, outputs.size() == 1 ? outputs[0].name : ""),
                      .max_kernel_ms = flags.max_kernel_ms,
-                     .reproducer = flags.reproducer.empty() ? stem + "-wrong-kernel.twr" : flags.reproducer});
+                     .reproducer = flags.reproducer.empty() ? stem + "-wrong-kernel.twr" : flags.reproducer,
+                     .in_process = flags.in_process});
 }
 
 int check(const CheckFlags& flags) {
@@ -60,7 +63,8 @@ void add_check(Command& program) {
   command.option("--expect", "FILE", flags->expected, "Outputs from another runtime, to compare with as well")
       .integer("--seed", flags->seed, 0, INT64_MAX, "For the inputs, where there is no --input")
       .option("--reproducer", "FILE", flags->reproducer,
-              "Where to save the first wrong kernel (MODEL-wrong-kernel.twr)");
+              "Where to save the first wrong kernel (MODEL-wrong-kernel.twr)")
+      .flag("--in-process", flags->in_process, "Run the kernels in this process, as a debugger needs");
   add_report_flag(command, flags->report);
   command.action([flags] { return check(*flags); });
 }

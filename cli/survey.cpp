@@ -36,7 +36,7 @@ std::vector<TargetSurvey> survey_model(const Flags& flags) {
   compile_options.reporter.on_note = nullptr;
   std::vector<TargetSurvey> surveys;
   for (const std::string& target : flags.targets.empty() ? std::vector{flags.target()} : flags.targets) {
-    Compiler compiler(target, compile_options, Purpose::Run);
+    Compiler compiler(target, compile_options, Purpose::Check);
     SessionOptions options = compiler.session_options();
     options.max_kernel_ms = flags.max_kernel_ms;
     TargetSurvey& survey = surveys.emplace_back();

@@ -109,7 +109,7 @@ int tune(const TuneFlags& flags) {
   const TuneResult result =
       tilewright::tune(model.graph, flags.target(),
                        {.budget_seconds = std::max(budget - clock.milliseconds() / 1e3, 1e-3),
-                        .compile = flags.compile_options(),
+                        .compile = flags.compile_options(model.inputs),
                         .max_trials = flags.trials,
                         .strategy = flags.search == "random" ? Strategy::Random : Strategy::Guided,
                         .seed = static_cast<uint64_t>(flags.seed),

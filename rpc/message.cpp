@@ -1,5 +1,6 @@
 #include "rpc/message.hpp"
 
+#include "runtime/build_error.hpp"
 #include "runtime/requirements.hpp"
 
 namespace tilewright {
@@ -22,6 +23,10 @@ Json current_error_head() {
     Json head = error_head("limit", error);
     head["limit"] = {error.limit.name, error.limit.needed, error.limit.available};
     if (error.step) head["step"] = *error.step;
+    return head;
+  } catch (const BuildError& error) {
+    Json head = error_head("device", error);
+    head["unbuilt_steps"] = error.steps;
     return head;
   } catch (const CrashError& error) {
     return error_head("crash", error);
@@ -93,6 +98,8 @@ Message parse_reply(const Archive& reply) {
     throw LimitError(text, head.contains("step") ? std::optional(head["step"].get<size_t>()) : std::nullopt,
                      {limit.at(0), limit.at(1), limit.at(2)});
   }
+  if (head.contains("unbuilt_steps"))
+    throw BuildError(text, head["unbuilt_steps"].get<std::vector<size_t>>());
   if (kind == "crash") throw CrashError("{}", text);
   if (kind == "timeout") throw TimeoutError("{}", text);
   if (kind == "connection") throw ConnectionError("{}", text);

@@ -132,6 +132,11 @@ std::filesystem::path worker_program(const std::filesystem::path& usual) {
   return chosen != nullptr && *chosen != '\0' ? chosen : usual;
 }
 
+bool has_local_worker() {
+  std::error_code ignored;
+  return !worker_program({}).empty() || exists(agent_beside_this_code(), ignored);
+}
+
 std::unique_ptr<Channel> open_worker() {
   return std::make_unique<WorkerProcess>(worker_program(agent_beside_this_code()), true, kLongestStretch);
 }

@@ -49,4 +49,7 @@ class WorkerProcess : public Channel {
 /// $TILEWRIGHT_WORKER if it is set, or else `usual`.
 std::filesystem::path worker_program(const std::filesystem::path& usual);
 
+/// Whether `open_worker` has a program to start.
+bool has_local_worker();
+
 }  // namespace tilewright

@@ -79,18 +79,18 @@ void offer_contractions(const Problem& problem, Library library, Offers& offers)
   }
 }
 
-}  // namespace
-
-Refusal local_memory_refusal(const Target& target, int64_t bytes) {
-  // A driver may take a little for itself.
-  constexpr int64_t kSlack = 64;
-  if (bytes + kSlack <= target.device.local_mem_size) return {};
-  return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes + kSlack,
-                     target.device.local_mem_size);
+void withdraw_refused(const Workload& workload, const Target& target, Offers& offers) {
+  if (target.refused_schedules.empty()) return;
+  const auto refused = target.refused_schedules.find(workload_key(workload));
+  if (refused == target.refused_schedules.end()) return;
+  std::erase_if(offers.schedules, [&](const Schedule& schedule) {
+    if (!refused->second.contains(schedule.name)) return false;
+    offers.refusals.push_back(fmt::format("not {}, as the driver refused its kernel", schedule.name));
+    return true;
+  });
 }
 
-Offers schedules_for(const Workload& workload, const Target& target) {
-  if (const Refusal refusal = unmet_requirement(workload, target)) return {{}, {*refusal}};
+Offers offer_schedules(const Workload& workload, const Target& target) {
   const Problem problem(workload, target);
   const Node* anchor = problem.probe().anchor();
   const bool plain = target.opt_level < 2;
@@ -103,7 +103,26 @@ Offers schedules_for(const Workload& workload, const Target& target) {
   if (plain) return {{plain_schedule(problem)}};
   Offers offers;
   offer_contractions(problem, target.library, offers);
-  if (offers.schedules.empty()) offer_contractions(problem, Library::OpenCl, offers);
+  withdraw_refused(workload, target, offers);
+  if (offers.schedules.empty() && target.library != Library::OpenCl)
+    offer_contractions(problem, Library::OpenCl, offers);
+  return offers;
+}
+
+}  // namespace
+
+Refusal local_memory_refusal(const Target& target, int64_t bytes) {
+  // A driver may take a little for itself.
+  constexpr int64_t kSlack = 64;
+  if (bytes + kSlack <= target.device.local_mem_size) return {};
+  return fmt::format("it needs {} bytes of local memory, and the device has {}", bytes + kSlack,
+                     target.device.local_mem_size);
+}
+
+Offers schedules_for(const Workload& workload, const Target& target) {
+  if (const Refusal refusal = unmet_requirement(workload, target)) return {{}, {*refusal}};
+  Offers offers = offer_schedules(workload, target);
+  withdraw_refused(workload, target, offers);
   return offers;
 }
 

@@ -137,7 +137,13 @@ class Resolver {
 
   Library automatic() {
     if (!device_ && options_.device.empty()) {
-      const std::vector<DeviceProfile> devices = list_devices();
+      std::vector<DeviceProfile> devices;
+      try {
+        devices = list_devices();
+      } catch (const DeviceError& error) {
+        reporter_.note(fmt::format("The OpenCL driver is broken ({}), so auto uses the CPU.", error.what()));
+        return Library::Cpu;
+      }
       if (std::ranges::find(devices, DeviceKind::Gpu, &DeviceProfile::kind) == devices.end()) {
         reporter_.note(devices.empty() ? "No OpenCL driver was found, so auto uses the CPU."
                                        : "OpenCL offers no GPU, so auto uses the CPU.");

@@ -17,8 +17,8 @@ LIB = ROOT / "build" / "lib"
 TOKEN = {"TILEWRIGHT_TOKEN": "secret"}
 
 
-def tilewright(*arguments, status=0, env=None, cwd=None):
-    command = [BIN / "tilewright", *map(str, arguments)]
+def tilewright(*arguments, status=0, env=None, cwd=None, prefix=()):
+    command = [*prefix, BIN / "tilewright", *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd, timeout=600
     )
@@ -36,7 +36,7 @@ def require_opencl():
 
 
 def faults(**settings):
-    """The environment for a driver with these faults: see tests/runtime/fault_layer.c."""
+    """The environment for a driver with these faults: see tests/runtime/fault_layer.hpp."""
     require_opencl()
     chosen = {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()}
     return {"OPENCL_LAYERS": str(LIB / "libfault_layer.so"), "TILEWRIGHT_CACHE_DIR": "", **chosen}

@@ -87,6 +87,26 @@ def test_auto_precision_keeps_just_the_layers_that_need_fp32(tmp_path, there, ba
     np.testing.assert_allclose(np.load(tmp_path / "out.npz")["y"], np.cos(np.sin(x)), atol=1e-2)
 
 
+def test_tuning_in_auto_precision_serves_a_compilation_in_it(tmp_path):
+    require_opencl()
+    # The products overflow in half.
+    nodes = [
+        ("MatMul", "large", ["x", "up"]),
+        ("MatMul", "small", ["large", "down"]),
+        ("Softmax", "last", ["small"]),
+    ]
+    model = save_model(tmp_path / "m.onnx", nodes, [8, 8], {"up": 6e4 * np.eye(8), "down": np.eye(8) / 6e4})
+    np.savez(tmp_path / "in.npz", x=np.linspace(-4, 4, 64, dtype=np.float32).reshape(8, 8))
+    arguments = [model, "--target", "opencl", "--precision", "auto", "--input", tmp_path / "in.npz"]
+    arguments += ["--db", tmp_path / "r.db"]
+    result = as_json("tune", *arguments, "--trials", 4, "--trial-timeout", 120)
+    assert result["verdict"] != "wrong"
+    assert result["rejected"] == 0
+    compiled = as_json("inspect", *arguments)
+    assert compiled["fp32_layers"]
+    assert any(kernel["tuned"] for kernel in compiled["kernels"])
+
+
 def test_the_report_checks_and_times_and_serves_as_a_profile(tmp_path):
     require_opencl()
     tilewright("report", "--only", "conv3x3-odd", cwd=tmp_path)

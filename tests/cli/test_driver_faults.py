@@ -21,33 +21,75 @@ def test_check_names_a_wrong_kernel_and_saves_its_reproducer(net, tmp_path):
     assert as_json("check", reproducer)["passed"]
 
 
-def test_check_notices_skipped_launches(net, tmp_path):
-    env = faults(skip_launches=1)
-    assert (
-        "nan"
-        in tilewright("check", *net.arguments, "--target", "opencl", env=env, cwd=tmp_path, status=1).stdout
+def test_check_names_a_launch_that_was_skipped(net, tmp_path):
+    done = tilewright(
+        "check", *net.arguments, "--target", "opencl", env=faults(skip="tanh("), cwd=tmp_path, status=1
     )
+    assert '"squash"' in done.stdout
+    assert "nan" in done.stdout
 
 
+def test_tuning_never_chooses_a_launch_that_was_skipped(net, tmp_path):
+    flags = ["--target", "opencl", "--trials", 2, "--trial-timeout", 120, "--db", tmp_path / "r.db"]
+    result = as_json("tune", *net.arguments, *flags, env=faults(skip="kernel"), status=1)
+    assert (result["verdict"], result["rejected"]) == ("wrong", 2)
+
+
+def test_check_outlives_a_kernel_that_crashes_and_names_it(net):
+    message = tilewright(
+        "check", *net.arguments, "--target", "opencl", env=faults(crash="tanh("), status=3
+    ).stderr
+    assert '"squash"' in message
+    assert "the worker crashed" in message
+
+
+# tests/runtime/driver_faults_test.cpp fails the other calls.
 @pytest.mark.parametrize(
-    ("call", "names_a_layer"),
-    [
-        ("clCreateContext", False),
-        ("clCreateCommandQueue", False),
-        ("clCreateBuffer", False),
-        ("clEnqueueWriteBuffer", False),
-        ("clEnqueueReadBuffer", False),
-        ("clFinish", False),
-        ("clBuildProgram", True),
-        ("clCreateKernel", True),
-        ("clSetKernelArg", True),
-        ("clEnqueueNDRangeKernel", True),
-    ],
+    "call", ["clGetPlatformIDs", "clGetPlatformInfo", "clGetDeviceIDs", "clGetDeviceInfo"]
 )
-def test_a_failing_call_is_named(net, call, names_a_layer):
+def test_a_driver_that_cannot_list_its_devices_is_named(net, call):
     message = tilewright("run", *net.arguments, "--target", "opencl", env=faults(call=call), status=3).stderr
     assert f"{call} failed with CL_OUT_OF_RESOURCES" in message
-    assert not names_a_layer or any(f'"{layer}"' in message for layer in ["dense1", "dense2", "scores"])
+    assert call in net.assert_runs("--target", "auto", env=faults(call=call)).stderr
+
+
+def test_a_failed_build_gives_way_to_another_schedule(tmp_path):
+    model = save_model(tmp_path / "one.onnx", [("MatMul", "square", ["x", "x"])], [16, 16])
+    result = as_json("check", model, "--target", "mali", env=faults(call="clBuildProgram", count=1))
+    assert result["passed"]
+    tilewright(
+        "compile",
+        model,
+        "--target",
+        "mali",
+        "-o",
+        tmp_path / "one.twp",
+        env=faults(call="clBuildProgram", count=1),
+    )
+    (kernel,) = as_json("inspect", tmp_path / "one.twp")["kernels"]
+    assert kernel["target"] in ("mali", "opencl")
+    assert "the driver refused its kernel" in kernel["reason"]
+
+
+@pytest.mark.parametrize(("targets", "last_resort"), [("opencl", "reference"), ("mali,cpu", "cpu")])
+def test_a_layer_that_no_schedule_builds_goes_to_the_next_target(net, tmp_path, targets, last_resort):
+    env, package = faults(find="tanh(", put="missing("), tmp_path / "net.twp"
+    notes = tilewright("compile", *net.arguments, "--target", targets, "-o", package, env=env).stderr
+    assert "CL_BUILD_PROGRAM_FAILURE" in notes
+    kernels = as_json("inspect", package)["kernels"]
+    (moved,) = [kernel for kernel in kernels if kernel["target"] == last_resort]
+    assert "Tanh" in moved["ops"]
+    assert "not direct, as the driver refused" in moved["reason"]
+    net.assert_runs(model=package, env=env)
+
+
+def test_a_driver_that_builds_nothing_is_an_error(net):
+    env = faults(call="clBuildProgram")
+    error = tilewright("run", *net.arguments, "--target", "opencl", env=env, status=3).stderr.split(
+        "error: "
+    )[-1]
+    assert "clBuildProgram failed with CL_OUT_OF_RESOURCES" in error
+    assert '"dense1"' in error
 
 
 def test_a_built_kernels_lower_limit_leads_to_smaller_groups(net):
@@ -63,9 +105,9 @@ def test_launches_in_flight_are_capped(tmp_path):
     arguments = ["run", model, "--input", "in.npz", "-o", "out.npz", "-O0", "--target", "opencl"]
     # A simulated phone gets a phone's cap, whatever device stands in.
     arguments += ["--simulate", "mali-g610"]
-    tilewright(*arguments, env=faults(queue_limit=32), cwd=tmp_path)
+    # Such a driver might hang, so the cap must hold without a refusal to learn from: only 101 calls succeed.
+    tilewright(*arguments, env=faults(queue_limit=32, call="clEnqueueNDRangeKernel", first=101), cwd=tmp_path)
     assert np.load(tmp_path / "out.npz")["y"].tolist() == [-1, -2, -3, -4]
-    tilewright(*arguments, env=faults(queue_limit=8), cwd=tmp_path, status=3)
 
 
 def test_long_launches_are_sliced(net, tmp_path):
