@@ -37,7 +37,14 @@ constexpr const char* kSchema = R"(
   CREATE INDEX records_by_workload ON records (workload);
 )";
 
+/// Failing to grow the index that SQLite keeps beside a database comes as an I/O error.
+bool is_out_of_space(const SQLite::Exception& error) {
+  return error.getErrorCode() == SQLITE_FULL || error.getExtendedErrorCode() == SQLITE_IOERR_SHMSIZE;
+}
+
 InputError explain(const fs::path& path, const SQLite::Exception& error) {
+  if (is_out_of_space(error))
+    return InputError("Cannot write the tuning database {}: the disk is full", path.string());
   switch (error.getErrorCode()) {
     case SQLITE_NOTADB:
     case SQLITE_CORRUPT:
@@ -94,6 +101,20 @@ bool has_schema(SQLite::Database& connection, const fs::path& path) {
                      path.string(), version, kSchemaVersion);
   }
   return true;
+}
+
+/// On a full disk a reader keeps that index in memory, at the price of having the database to itself.
+std::unique_ptr<SQLite::Database> connect_reader(const fs::path& path, bool writable) {
+  try {
+    auto connection = connect(path, writable);
+    connection->execAndGet("PRAGMA user_version");
+    return connection;
+  } catch (const SQLite::Exception& failure) {
+    if (!is_out_of_space(failure)) throw;
+  }
+  auto connection = connect(path, writable);
+  connection->exec("PRAGMA locking_mode = EXCLUSIVE");
+  return connection;
 }
 
 void check_integrity(SQLite::Database& connection) {
@@ -154,7 +175,7 @@ RecordDatabase::RecordDatabase(fs::path path, Access access) : path_(std::move(p
     throw InputError("The tuning database {} is read-only, or lies in a read-only folder", path_.string());
   }
   try {
-    connection_ = connect(file, writable);
+    connection_ = access == Access::Read ? connect_reader(file, writable) : connect(file, writable);
     const bool ready = has_schema(*connection_, path_);
     if (ready) check_integrity(*connection_);
     if (access == Access::Read) {
