@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/files.hpp"
+#include "ops/graph_json.hpp"
 #include "python/bindings.hpp"
 #include "python/options.hpp"
 #include "python/term.hpp"
@@ -31,6 +32,20 @@ nb::list describe_ports(const std::vector<NamedView>& ports) {
   return list;
 }
 
+constexpr ArchiveFormat kGraphFormat{"TWGRAPH\n", 1, "graph"};
+
+nb::bytes pickle_graph(const Graph& graph) {
+  Archive archive;
+  archive.text = graph_to_json(graph, archive.tensors);
+  const std::string packed = pack_archive(archive, kGraphFormat);
+  return nb::bytes(packed.data(), packed.size());
+}
+
+void unpickle_graph(Graph& graph, const nb::bytes& packed) {
+  const Archive archive = unpack_archive({packed.c_str(), packed.size()}, kGraphFormat);
+  new (&graph) Graph(graph_from_json(archive.text, archive.tensors));
+}
+
 void bind_errors(nb::module_& module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   // The translator registered last is asked first.
@@ -57,7 +72,9 @@ void bind_loading(nb::module_& module) {
             }
             return names;
           },
-          "The inputs that decide a shape, and so must keep the values that `load` was given.");
+          "The inputs that decide a shape, and so must keep the values that `load` was given.")
+      .def("__getstate__", pickle_graph)
+      .def("__setstate__", unpickle_graph);
 
   module.def(
       "load",

@@ -70,11 +70,14 @@ void bind_records(nb::module_& module) {
 void bind_tuning(nb::module_& module) {
   bind_results(module);
   bind_records(module);
+  module.def("parse_duration", parse_duration, "text"_a,
+             "The seconds in a text such as \"90s\" or \"1h30m\".");
   module.def(
       "tune",
       [](const Graph& graph, const std::string& target, const std::variant<std::string, double>& budget,
          int64_t trials, std::string_view search, uint64_t seed, uint8_t workers, double trial_timeout,
-         const std::vector<std::string>& remotes, const Arrays& inputs, const nb::kwargs& keywords) {
+         const std::vector<std::string>& remotes, const Arrays& inputs, int part, int parts,
+         const nb::kwargs& keywords) {
         if (search != "guided" && search != "random") {
           throw InputError("search: expected guided or random, got \"{}\"", search);
         }
@@ -87,14 +90,16 @@ void bind_tuning(nb::module_& module) {
             .seed = seed,
             .workers = workers,
             .trial_timeout_seconds = trial_timeout,
-            .inputs = to_tensors(inputs)};
+            .inputs = to_tensors(inputs),
+            .part = part,
+            .parts = parts};
         for (const std::string& url : remotes) options.remotes.push_back({.url = url});
         const nb::gil_scoped_release unlocked;
         return tune(graph, target, options);
       },
       "graph"_a, "target"_a = "auto", nb::kw_only(), "budget"_a = "5m", "trials"_a = 0, "search"_a = "guided",
       "seed"_a = 0, "workers"_a = 0, "trial_timeout"_a = TuneOptions().trial_timeout_seconds,
-      "remotes"_a = nb::list(), "inputs"_a = nb::dict(), "options"_a,
+      "remotes"_a = nb::list(), "inputs"_a = nb::dict(), "part"_a = 0, "parts"_a = 1, "options"_a,
       "Searches for faster kernels for `budget` (seconds, or as in \"5m\"), and records them for `compile`, "
       "whose "
       "options it takes.");

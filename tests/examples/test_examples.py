@@ -25,6 +25,13 @@ def test_a_pretrained_resnet_recognises_espresso():
     assert run_example("classify", "--target", "cpu").splitlines()[0].endswith("espresso")
 
 
+def test_tuning_over_rpc():
+    tuned, *kernels, checked = run_example("tune_over_rpc", "--target", "cpu", "--trials", "6").splitlines()
+    assert tuned.startswith("6 trials on http://127.0.0.1:")
+    assert any("Conv" in line and "tuned" in line for line in kernels)
+    assert checked.startswith("agrees with the reference")
+
+
 def test_a_separate_project_builds_against_the_installed_libraries(tmp_path):
     cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
     subprocess.check_call([cmake, "--install", ROOT / "build", "--prefix", prefix])
