@@ -50,6 +50,7 @@ PEERS = {
     "litert": Peer("litert", on_cpu=True, takes=lambda work: work.is_tflite),
     # Of the quantised models it reads one, and answers that one wrongly.
     "openvino": Peer("open_vino", on_cpu=True, takes=lambda work: work.kind != Kind.QUANTISED),
+    "tvm": Peer("meta_schedule", on_cpu=True, takes=lambda work: work.name == "resnet18", tunes=True),
     "torch": Peer("torch_cuda", on_cpu=False, takes=lambda work: work.name in {*NETWORKS, *OPERATORS}),
     "tinygrad": Peer("tinygrad_beam", on_cpu=False, takes=lambda work: work.name == "resnet18", tunes=True),
 }
