@@ -1,6 +1,7 @@
 #include "ops/te/evaluator.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/interpreter.hpp"
 
@@ -78,22 +79,28 @@ int64_t Evaluator::integer(const Node& node, int64_t point) const {
 template <typename T>
 void Evaluator::read(Slot& slot) {
   const T* elements = slot.source.values<T>().data();
-  offsets_.assign(slot.count, 0);
+  // In a reduction, the indices that differ between the points seldom change from step to step.
+  const auto is_new = [](const Slot* index) { return index->is_stale && index->count > 1; };
+  const auto varying = static_cast<size_t>(
+      std::ranges::count_if(slot.operands, [](const Slot* index) { return index->count > 1; }));
+  const bool moved = std::exchange(slot.varying, varying) != varying || slot.offsets.empty() ||
+                     std::ranges::any_of(slot.operands, is_new);
+  if (moved) slot.offsets.assign(slot.count, 0);
   int64_t stride = 1;
   for (size_t axis = slot.operands.size(); axis-- > 0;) {
     const auto& indices = std::get<std::vector<int64_t>>(slot.operands[axis]->values);
     const int64_t last = slot.source.shape()[axis] - 1;
     if (indices.size() == 1) {
       elements += std::clamp<int64_t>(indices[0], 0, last) * stride;
-    } else {
+    } else if (moved) {
       for (size_t point = 0; point < indices.size(); ++point)
-        offsets_[point] += std::clamp<int64_t>(indices[point], 0, last) * stride;
+        slot.offsets[point] += std::clamp<int64_t>(indices[point], 0, last) * stride;
     }
     stride *= last + 1;
   }
   auto& values = std::get<std::vector<T>>(slot.values);
   values.resize(slot.count);
-  std::ranges::transform(offsets_, values.begin(), [&](int64_t offset) { return elements[offset]; });
+  std::ranges::transform(slot.offsets, values.begin(), [&](int64_t offset) { return elements[offset]; });
 }
 
 /// What inner loops consist of, without the cost of making tensors.

@@ -38,10 +38,13 @@ class Evaluator {
     std::tuple<std::vector<double>, std::vector<int64_t>> values;
     size_t count = 1;
     bool is_stale = true;
+    /// For a Read: how many of its indices differ between the points, and what those add to each address.
+    size_t varying = 0;
+    std::vector<int64_t> offsets;
   };
 
   template <typename T>
-  void read(Slot& slot);
+  static void read(Slot& slot);
   template <typename T>
   static bool run_arithmetic(Slot& slot);
   static void run_primitive(Slot& slot);
@@ -49,7 +52,6 @@ class Evaluator {
 
   std::vector<Slot> slots_;
   std::map<const Node*, size_t> positions_;
-  std::vector<int64_t> offsets_;
 };
 
 }  // namespace tilewright::te
