@@ -312,6 +312,14 @@ Term ExpressionPrinter::print(const Expr& expression) {
       result.lanes.push_back(fmt::format("({} + {} * {})", base, lane, stride));
     return result;
   }
+  // How Halide asks whether all lanes pass a guard whose extreme lane it cannot tell.
+  if (const auto* op = expression.as<VectorReduce>();
+      op != nullptr && op->op == VectorReduce::And && type.is_scalar()) {
+    const Term tests = print(op->value);
+    std::string all = tests.lane(0);
+    for (int lane = 1; lane < tests.type.lanes(); ++lane) all += " && " + tests.lane(lane);
+    return {type, "(" + all + ")"};
+  }
   if (const auto* op = expression.as<Let>()) {
     bind(op->name, op->value);
     Term result = print(op->body);

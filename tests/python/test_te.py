@@ -191,3 +191,16 @@ def test_an_operator_stands_for_an_onnx_one():
 def test_a_wrong_converter_is_an_error(converter, error, message):
     with pytest.raises(error, match=message):
         tw.load(custom_model(), operators={"com.example.Roll": converter})
+
+
+def test_a_vector_of_overlapping_blocks_stores_each_element_once():
+    x = te.placeholder(5, name="x")
+    op = te.Operator("Twice", [x], te.compute(5, lambda i: 2 * x[i], name="y"))
+    s = te.Schedule(op, "opencl")
+    outer, inner = s.split(s.loops()[0], 3)
+    s.reorder(inner, outer)
+    s.bind("thread", inner)
+    s.vectorize(outer)
+    op.register(s)
+    values = normal(5)
+    assert_close(run(op, [values], "opencl"), 2 * values)
