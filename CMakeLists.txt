@@ -34,8 +34,9 @@ if(TILEWRIGHT_COMPILER)
   endif()
   if(TILEWRIGHT_TESTS)
     add_subdirectory(bench)
-    # The tests build it against an installed copy. Here it is for the linters.
+    # The tests build these against an installed copy. Here they are for the linters.
     add_subdirectory(examples/embed EXCLUDE_FROM_ALL)
+    add_subdirectory(examples/halide_operator EXCLUDE_FROM_ALL)
   endif()
 endif()
 
