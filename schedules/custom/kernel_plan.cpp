@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "ir/custom.hpp"
 #include "ops/limits.hpp"
+#include "schedules/schedule.hpp"
 
 namespace tilewright::schedules::custom {
 namespace {
@@ -204,9 +205,8 @@ class Planner {
         local += (bytes * (plan_.prefetch == ir::Prefetch::DoubleBuffer ? 2 : 1) + 31) / 32 * 32;
     }
     const Target& target = context_.target;
-    if (local > target.device.local_mem_size)
-      throw InputError("it needs {} bytes of local memory, and the device has {}", local,
-                       target.device.local_mem_size);
+    if (const Refusal refusal = local > 0 ? local_memory_refusal(target, local) : Refusal{})
+      throw InputError("{}", *refusal);
     const int64_t limit = target.uses_opencl()
                               ? std::min(kMostPrivateBytes, kMostGroupBytes / plan_.thread_count)
                               : kMostStackBytes;

@@ -96,11 +96,12 @@ class KernelBuilder {
                   repeat("lane", plan_.lanes, ForType::Vectorized, lane));
   }
 
-  Stmt allocate(const std::string& array, DType dtype, int64_t elements, te::Space space,
-                const Stmt& body) const {
+  /// Halide would move a large array of kind Stack to the heap, for which kernels have no runtime.
+  static Stmt allocate(const std::string& array, DType dtype, int64_t elements, te::Space space,
+                       const Stmt& body) {
     using Halide::MemoryType;
-    const MemoryType own = on_device_ ? MemoryType::Register : MemoryType::Stack;
-    return Allocate::make(array, array_type(dtype), space == te::Space::Local ? MemoryType::GPUShared : own,
+    return Allocate::make(array, array_type(dtype),
+                          space == te::Space::Local ? MemoryType::GPUShared : MemoryType::Register,
                           {static_cast<int>(elements)}, const_true(), body);
   }
 

@@ -125,7 +125,9 @@ def test_loops_and_source_follow_the_config():
 
 
 def test_defaults_shrink_to_fit_the_device():
-    assert tw.compile(matmul(8, 64, 4096).graph(), "cpu").kernels[0].config["width"] == 1
+    op, a, b = matmul(8, 64, 7000), normal(8, 7000), normal(7000, 64)
+    assert tw.compile(op.graph(), "cpu").kernels[0].config["width"] == 1
+    assert_close(run(op, [a, b], "cpu"), a @ b)
 
 
 def test_names_never_reach_the_kernel():

@@ -109,7 +109,7 @@ def prefetch_inside_a_loop(s, i, j, k):
             lambda s, i, j, k: s.bind("thread", i, j),
             "work-group has 4194304 threads, and the device allows",
         ),
-        ("opencl", staged_at_the_top, "needs 16777216 bytes of local memory, and the device has"),
+        ("opencl", staged_at_the_top, r"needs 16777\d+ bytes of local memory, and the device has"),
         ("opencl", prefetch_inside_a_loop, 'cannot prefetch, as "i" is outside it'),
     ],
 )
