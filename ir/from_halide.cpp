@@ -233,7 +233,7 @@ class Reader {
   }
 
   StageRef run() {
-    const auto in_each = [&](auto name, auto end, auto step) {
+    const auto in_each = [&](auto name, const auto& end, auto step) {
       for (; name != end; ++name) {
         try {
           (this->*step)(functions_.at(*name));

@@ -160,7 +160,7 @@ Expr apply(const Op& op, std::vector<Expr> operands) {
 Expr apply(BinaryKind kind, const Expr& a, const Expr& b) { return te::apply(ops::Binary{kind}, {a, b}); }
 
 Expr floor_divide(const Expr& a, const Expr& b) {
-  const Expr truncated = apply(BinaryKind::Div, a, b);
+  Expr truncated = apply(BinaryKind::Div, a, b);
   if (is_float(a->dtype)) return te::apply(ops::Unary{ops::UnaryKind::Floor}, {truncated});
   if (a->range.low >= 0 && b->range.low >= 0) return truncated;
   const Expr remainder = apply(BinaryKind::Mod, a, b);

@@ -37,7 +37,7 @@ class Expr:
 
     @property
     def dtype(self) -> str:
-        return self._node.dtype
+        return str(self._node.dtype)
 
     def astype(self, dtype: DTypeLike) -> Expr:
         """Floats become integers by truncation, saturating."""
@@ -109,7 +109,7 @@ class Reduction(Expr):
         return core.compute(name, _nodes(axes), self._body._node, _nodes(self._reduced), self._kind)
 
     @cached_property
-    def _node(self) -> core.Node:  # type: ignore[override]
+    def _node(self) -> core.Node:  # type: ignore[override, unused-ignore]
         axes = sorted(self._axes.values(), key=lambda each: each._position)
         return core.read(self._stage(self._name, axes), _nodes(axes))
 

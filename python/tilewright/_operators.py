@@ -16,7 +16,7 @@ Config: TypeAlias = Mapping[str, int] | None
 
 
 def _amount(size: int | Amount) -> Amount:
-    return size if isinstance(size, Amount) else Amount(operator.index(size))
+    return size if isinstance(size, core.Amount) else Amount(operator.index(size))
 
 
 def _stage(tensor: Tensor) -> core.Stage:
@@ -49,11 +49,11 @@ class Operator:
 
     def loops(self, target: str, config: Config = None, **options: Any) -> str:
         """The loops that `compile` gives it with these options."""
-        return core.loops(self._operator.pinned(config or {}), target, **options)
+        return str(core.loops(self._operator.pinned(config or {}), target, **options))
 
     def source(self, target: str, config: Config = None, **options: Any) -> str:
         """Its OpenCL C, or for the CPU the statements from which native code is generated."""
-        return core.source(self._operator.pinned(config or {}), target, **options)
+        return str(core.source(self._operator.pinned(config or {}), target, **options))
 
     def check(self, target: str, config: Config = None, **options: Any) -> CheckReport:
         """Compares its kernels with the unscheduled algorithm. Takes the options of `tilewright.check`."""
@@ -74,7 +74,7 @@ class Schedule:
 
     def loops(self, stage: Tensor | None = None) -> list[Loop]:
         """A stage's loops, by default the output's, outermost first: at first its axes and reduce axes."""
-        return self._schedule.loops(_stage(self._output if stage is None else stage))
+        return list(self._schedule.loops(_stage(self._output if stage is None else stage)))
 
     def split(self, loop: Loop, *factors: int | Amount) -> list[Loop]:
         """Gives an outer loop, and one inside it for each factor. The factors need not divide the extent."""

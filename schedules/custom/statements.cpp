@@ -213,7 +213,7 @@ class KernelBuilder {
     const Expr total = load(kTotals, dtype, index);
     if (level == plan_.nest.size())
       return store(kTotals, dtype, index, ir::stage_update(head_, total, plan_.step.point, reader()));
-    const Stmt loop = around(plan_.nest[level], with_copies(level + 1));
+    Stmt loop = around(plan_.nest[level], with_copies(level + 1));
     if (level != plan_.reduction_level) return loop;
 
     const auto over_tile = [&](Stmt body) {
