@@ -117,7 +117,7 @@ def random_schedule(op, target, seed):
         if target != "cpu":
             s.stage(tensor, order[outer], "local", vector=4, order=layout, padding=draw.randint(0, 1))
         if target == "cpu" or draw.random() < 0.5:
-            s.stage(tensor, order[max(inner, len(order) // 2 if target != "cpu" else 0)], vector=2)
+            s.stage(tensor, order[max(inner, len(order) - 3 if target != "cpu" else 0)], vector=2)
     return s
 
 

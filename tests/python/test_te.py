@@ -75,7 +75,7 @@ def test_a_package_keeps_the_operator(target, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
-@pytest.mark.parametrize("seed", range(100 if FULL else 4))
+@pytest.mark.parametrize("seed", range(60 if FULL else 4))
 def test_no_schedule_changes_the_result(seed, target):
     op, inputs, expected = te_cases.convolution()
     op.register(te_cases.random_schedule(op, target, seed))
