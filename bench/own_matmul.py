@@ -8,6 +8,7 @@ turns, without the copies of inputs and outputs. Each output is compared with Nu
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -39,7 +40,7 @@ def main() -> None:
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--size", type=int, default=1024)
     parser.add_argument("--budget", default="60s", help="for each of the two; 0 for no tuning")
-    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--db", type=Path, help="keeps the tuning records")
     arguments = parser.parse_args()

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnxruntime
 
 from bench.contenders import Contender, Row
@@ -62,6 +63,12 @@ def with_norms_folded(work: Work, folder: Path) -> Path:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folder / "folded.onnx")
     onnxruntime_session(work.model, options)
+    # It lists every domain that it knows, and peers refuse those that they do not.
+    model = onnx.load(folder / "folded.onnx")
+    standard = [entry for entry in model.opset_import if not entry.domain]
+    model.ClearField("opset_import")
+    model.opset_import.extend(standard)
+    onnx.save(model, folder / "folded.onnx")
     return folder / "folded.onnx"
 
 
