@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/te/operator.hpp"
+
 namespace tilewright {
 namespace {
 
@@ -28,6 +30,11 @@ int64_t depth_of(const Op& op, std::span<const TensorType> inputs) {
 int64_t reference_work(const Op& op, std::span<const TensorType> inputs, const TensorType& result) {
   if (std::holds_alternative<ops::NonMaxSuppression>(op))
     return volume(inputs[1].shape) * volume({inputs[1].shape[2]});
+  if (const auto* custom = std::get_if<ops::Custom>(&op)) {
+    double points = 0;
+    for (const te::StageRef& stage : custom->definition->stages()) points += stage->points();
+    return std::max(custom->definition->flops(), static_cast<int64_t>(std::min(points, 1e18)));
+  }
   int64_t work = volume(result.shape) * std::max<int64_t>(depth_of(op, inputs), 1);
   for (const TensorType& input : inputs) work = std::max(work, volume(input.shape));
   return work;
