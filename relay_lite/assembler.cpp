@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 
 #include "core/parallel.hpp"
@@ -15,10 +16,11 @@ namespace {
 
 std::vector<Layer> layers_of(const Graph& graph) {
   std::vector<Layer> layers;
+  std::set<std::pair<std::string, std::string>> seen;
   for (const Node& node : graph.nodes()) {
     for (const Layer& layer :
          node.layers.empty() ? std::vector<Layer>{{"", op_name(node.op)}} : node.layers) {
-      if (std::ranges::find(layers, layer) == layers.end()) layers.push_back(layer);
+      if (seen.emplace(layer.name, layer.type).second) layers.push_back(layer);
     }
   }
   return layers;

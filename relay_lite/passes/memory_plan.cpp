@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 namespace tilewright::passes {
 namespace {
@@ -16,18 +17,23 @@ int64_t aligned_size(const Buffer& buffer) {
 class Arena {
  public:
   int64_t take(int64_t bytes) {
-    int64_t start = 0;
-    for (const auto& [begin, end] : taken_) {
-      if (begin - start >= bytes) break;
-      start = end;
-    }
-    taken_[start] = start + bytes;
+    auto gap = gaps_.extract(
+        std::ranges::find_if(gaps_, [&](const auto& span) { return span.second - span.first >= bytes; }));
+    const int64_t start = std::exchange(gap.key(), gap.key() + bytes);
+    if (gap.key() < gap.mapped()) gaps_.insert(std::move(gap));
     return start;
   }
-  void release(int64_t start) { taken_.erase(start); }
+  void release(int64_t start, int64_t bytes) {
+    const auto after = gaps_.extract(start + bytes);
+    const auto gap = gaps_.emplace(start, after ? after.mapped() : start + bytes).first;
+    if (gap == gaps_.begin() || std::prev(gap)->second != start) return;
+    std::prev(gap)->second = gap->second;
+    gaps_.erase(gap);
+  }
 
  private:
-  std::map<int64_t, int64_t> taken_;
+  /// From start to end. There are few of them even when thousands of buffers are alive.
+  std::map<int64_t, int64_t> gaps_ = {{0, INT64_MAX}};
 };
 
 /// Whole device allocations. A buffer takes the smallest free one that fits, or else grows the largest.
@@ -104,7 +110,8 @@ void plan_memory(Package& package) {
     }
     for (const BufferId id : dying[step]) {
       const Buffer& buffer = package.buffers[id];
-      buffer.memory == Memory::Device ? device.release(buffer) : arena.release(buffer.pool_offset);
+      buffer.memory == Memory::Device ? device.release(buffer)
+                                      : arena.release(buffer.pool_offset, aligned_size(buffer));
     }
   }
 }
