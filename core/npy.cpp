@@ -10,6 +10,9 @@
 namespace tilewright {
 namespace {
 
+/// As many as NumPy allows.
+constexpr size_t kMostAxes = 64;
+
 /// NumPy's code for a dtype, without the byte order, such as "f4".
 std::string type_code(DType dtype) {
   const char kind = dtype == DType::Bool ? 'b' : is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : 'u';
@@ -33,7 +36,8 @@ Shape parse_shape(std::string_view text) {
     if (text.starts_with(')')) return shape;
     int64_t extent = 0;
     const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), extent);
-    if (status != std::errc() || extent < 0) throw InputError("its header has a damaged shape");
+    if (status != std::errc() || extent < 0 || shape.size() == kMostAxes)
+      throw InputError("its header has a damaged shape");
     shape.push_back(extent);
     text.remove_prefix(end - text.data());
   }

@@ -15,8 +15,9 @@ using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 
 constexpr std::string_view kSuffix = ".npy";
-/// Deflate shrinks nothing further than this, so an entry that claims more is damaged.
+/// Deflate shrinks nothing further than this, so entries that claim more are damaged, or overlap.
 constexpr uint64_t kMaxCompression = 1032;
+constexpr size_t kFirstRead = size_t{64} << 10;
 
 /// An archive over `source`, which the caller keeps as well.
 Archive open_archive(const Source& source, int flags) {
@@ -27,17 +28,21 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-std::string read_entry(zip_t* archive, const zip_stat_t& entry, size_t archive_bytes) {
-  if (entry.size / kMaxCompression > archive_bytes) throw InputError("its size is damaged");
+std::string read_entry(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0),
                                                                 zip_fclose);
   if (!file) throw InputError("it cannot be unpacked: {}", zip_strerror(archive));
-  std::string contents(entry.size, '\0');
-  // The checksum is compared by the read that meets the end.
-  if (char past_end = 0; zip_fread(file.get(), contents.data(), contents.size()) != std::ssize(contents) ||
-                         zip_fread(file.get(), &past_end, 1) != 0) {
-    throw InputError("it is damaged: {}", zip_file_strerror(file.get()));
+  // The stated size may be false, so memory is taken only as the data comes.
+  std::string contents;
+  bool is_whole = true;
+  while (is_whole && contents.size() < entry.size) {
+    const size_t done = contents.size();
+    contents.resize(std::min<uint64_t>(entry.size, std::max(4 * done, kFirstRead)));
+    is_whole = zip_fread(file.get(), &contents[done], contents.size() - done) == contents.size() - done;
   }
+  // The checksum is compared by the read that meets the end.
+  if (char past_end = 0; !is_whole || zip_fread(file.get(), &past_end, 1) != 0)
+    throw InputError("it is damaged: {}", zip_file_strerror(file.get()));
   return contents;
 }
 
@@ -48,13 +53,16 @@ TensorMap parse_npz(std::string_view contents) {
                       zip_source_free);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   TensorMap tensors;
+  uint64_t room = kMaxCompression * contents.size();
   for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), index, 0, &entry) != 0) throw InputError("it is a damaged .npz file");
     std::string name = entry.name;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     try {
-      if (!tensors.emplace(name, parse_npy(read_entry(archive.get(), entry, contents.size()))).second)
+      if (entry.size > room) throw InputError("its size is damaged");
+      room -= entry.size;
+      if (!tensors.emplace(name, parse_npy(read_entry(archive.get(), entry))).second)
         throw InputError("it is there twice");
     } catch (const InputError& error) {
       throw InputError("array \"{}\": {}", name, error.what());

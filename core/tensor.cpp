@@ -61,6 +61,13 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == type_.dtype) return *this;
+  if (type_.dtype == DType::Bool) {
+    // Bytes from a file or a device may be neither 0 nor 1, and then must not be read as bools.
+    Tensor flags({DType::UInt8, shape()});
+    std::ranges::transform(bytes(), flags.bytes().begin(),
+                           [](std::byte flag) { return std::min(flag, std::byte{1}); });
+    return flags.cast(dtype);
+  }
   Tensor result({dtype, shape()});
   dispatch(type_.dtype, [&]<typename From>(From) {
     dispatch(dtype, [&]<typename To>(To) {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "ops/json_numbers.hpp"
 #include "ops/limits.hpp"
 #include "ops/names.hpp"
 #include "ops/te/operator_json.hpp"
@@ -224,7 +225,9 @@ std::string graph_to_json(const Graph& graph, std::vector<Tensor>& constants) {
 
 Graph graph_from_json(std::string_view text, std::span<const Tensor> constants) {
   try {
-    return Reader(constants, 0).read(Json::parse(text));
+    const Json json = Json::parse(text);
+    check_numbers(json, {"epsilon"});
+    return Reader(constants, 0).read(json);
   } catch (const Json::exception& error) {
     throw InputError("the stored graph is damaged: {}", error.what());
   }

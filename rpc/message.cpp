@@ -7,7 +7,7 @@ namespace tilewright {
 namespace {
 
 const Tensor& tensor_at(const Message& message, const Json& position) {
-  if (position.get<size_t>() >= message.tensors.size())
+  if (!position.is_number_integer() || position.get<size_t>() >= message.tensors.size())
     throw InputError("a message lacks one of its tensors");
   return message.tensors[position.get<size_t>()];
 }

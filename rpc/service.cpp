@@ -1,6 +1,7 @@
 #include "rpc/service.hpp"
 
 #include "core/parallel.hpp"
+#include "ops/json_numbers.hpp"
 #include "runtime/package_file.hpp"
 #include "runtime/requirements.hpp"
 
@@ -30,6 +31,8 @@ std::unique_ptr<Channel> open_in_process(const Reporter& reporter) {
 
 Message Service::handle(const Message& request) {
   const Json& head = request.head;
+  check_numbers(
+      head, {"max_kernel_ms", "cutoff_ms", "effort_ms", "seconds", "relative", "per_element", "absolute"});
   const std::string action = head.at("do");
   if (action == "describe")
     return {

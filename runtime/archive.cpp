@@ -116,6 +116,8 @@ Archive parse(const std::shared_ptr<std::byte>& memory, size_t size, const Archi
     cursor.take(padding_after(cursor.position()));
     std::shared_ptr<std::byte> elements(memory, memory.get() + cursor.position());
     cursor.take(type.bytes());
+    // The size of the data bounds the extents of all other tensors.
+    if (type.bytes() == 0) check_limits(type.shape);
     archive.tensors.emplace_back(std::move(type), std::move(elements));
   }
   return archive;

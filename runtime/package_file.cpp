@@ -4,6 +4,7 @@
 
 #include "core/files.hpp"
 #include "ops/graph_json.hpp"
+#include "ops/json_numbers.hpp"
 #include "runtime/json.hpp"
 #include "runtime/requirements.hpp"
 #include "runtime/validation.hpp"
@@ -31,6 +32,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Package, target, opt_level, threads, native_p
 namespace {
 
 Package read_package(const Json& json, std::span<const Tensor> tensors) {
+  check_numbers(json, {"max_kernel_ms"});
   Package package = json;
   const auto tensor = [&](const Json& index) -> const Tensor& {
     if (index.get<size_t>() >= tensors.size())

@@ -46,6 +46,12 @@ TEST_F(Npz, ReadsBigEndianFortranOrder) {
   EXPECT_THAT(read_npz(path).at(kUnnamedArray).to_integers(), ElementsAre(1, 2, 3, 4, 5, 256));
 }
 
+TEST(Tensor, AnyByteButZeroCastsAsTrue) {
+  Tensor flags({DType::Bool, {2}});
+  flags.bytes()[1] = std::byte{0xFE};
+  EXPECT_THAT(flags.to_integers(), ElementsAre(0, 1));
+}
+
 TEST_F(Npz, SaysWhatIsWrong) {
   const auto refuses = [&](const std::string& contents, const char* words) {
     write_file(path, contents);
@@ -56,6 +62,11 @@ TEST_F(Npz, SaysWhatIsWrong) {
   refuses(whole.substr(0, 300), "truncated");
   whole[300] ^= 1;
   refuses(whole, "damaged");
+  // The central directory's entry claims about a thousand times the file's size, and then more than that.
+  whole[300] ^= 1;
+  const size_t stated_size = whole.find("PK\1\2") + 24;
+  refuses(whole.replace(stated_size, 4, {0, 0, 8, 0}), "it is damaged");
+  refuses(whole.replace(stated_size, 4, {0, 0, 0, 8}), "its size is damaged");
   refuses("1,2,3\n", "expected a .npz or .npy file");
   refuses(npy("{'descr': '|O', 'fortran_order': False, 'shape': (), }", ""), "\"|O\"");
   refuses(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,), }", ""), "truncated");

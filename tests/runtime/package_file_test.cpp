@@ -57,6 +57,16 @@ TEST(PackageFile, NamesANewerFormat) {
               ThrowsMessage<InputError>(HasSubstr("newer release")));
 }
 
+TEST(PackageFile, RefusesANumberThatNoIntegerHolds) {
+  // The second is in the graph of the step on the reference.
+  for (const std::string_view list : {R"("groups":[)", R"(\"shape\":[)"}) {
+    Archive archive = package_to_archive(mixed_package());
+    archive.text.insert(archive.text.find(list) + list.size(), "3e38,");
+    EXPECT_THAT([&] { package_from_archive(archive); },
+                ThrowsMessage<InputError>(HasSubstr("expected an integer")));
+  }
+}
+
 TEST(PackageFile, RefusesPartsThatDoNotFit) {
   const auto refuses = [](void (*damage)(Package&)) {
     Package package = mixed_package();
