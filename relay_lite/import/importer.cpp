@@ -7,7 +7,6 @@
 #include <set>
 
 #include "core/files.hpp"
-#include "ops/limits.hpp"
 
 namespace tilewright::importers {
 namespace {
@@ -65,6 +64,8 @@ std::optional<Shape> given_shape(const DeclaredInput& input, const LoadOptions& 
 
 Terms bind_inputs(GraphBuilder& builder, const std::vector<DeclaredInput>& declared,
                   const LoadOptions& options) {
+  if (declared.size() > kMaxGraphPorts)
+    throw InputError("the model is past the limit of {} inputs", kMaxGraphPorts);
   for (const auto& entry : options.shapes) expect_input(declared, entry.first);
   for (const auto& entry : options.inputs) expect_input(declared, entry.first);
 
@@ -156,6 +157,30 @@ Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> byte
   return tensor.cast(type.dtype);
 }
 
+Tensor blank_table(const TensorType& type) {
+  if (type.bytes() > kMaxTableBytes) {
+    throw InputError("{} is past the limit of {} MiB for tables and sparse tensors", to_string(type),
+                     kMaxTableBytes >> 20);
+  }
+  return Tensor(type);
+}
+
+Term densified(GraphBuilder& builder, const Shape& shape, const Integers& offsets, const Tensor& values) {
+  if (values.size() != std::ssize(offsets))
+    throw InputError("a sparse tensor has {} values for {} positions", values.size(), offsets.size());
+  Tensor dense = blank_table({values.dtype(), shape});
+  const int64_t width = size_of(values.dtype()), count = dense.size();
+  const std::byte* value = values.bytes().data();
+  std::byte* const elements = dense.bytes().data();
+  for (const int64_t offset : offsets) {
+    if (offset < 0 || offset >= count)
+      throw InputError("a sparse {} has no element {}", to_string(dense.type()), offset);
+    std::copy_n(value, width, elements + offset * width);
+    value += width;
+  }
+  return builder.table(std::move(dense));
+}
+
 Tensor fixed_value(Term term) {
   if (const std::optional<Tensor> value = term.builder().fix(term)) return *value;
   const std::string name = term.builder().graph().value(term.id()).name;
@@ -163,6 +188,12 @@ Tensor fixed_value(Term term) {
       "the value of {} decides a shape, so it must be a constant, or a small input given with --input",
       name.empty() ? "an input" : '"' + name + '"');
 }
+
+Integers fixed_integers(Term term) { return fixed_value(term).to_integers(); }
+
+int64_t fixed_integer(Term term) { return fixed_integers(reshape(term, {}))[0]; }
+
+double fixed_number(Term term) { return fixed_value(reshape(term, {})).to_doubles()[0]; }
 
 std::string lower_extension(const std::filesystem::path& path) {
   std::string extension = path.extension().string();

@@ -44,12 +44,16 @@ std::map<std::string_view, Operator<Converter>> join_tables(
 }
 
 /// A converter's outputs, in order. Those that the model does not ask for may be absent or left off.
-struct Results {
-  Results(Term term) : terms{term} {}
-  Results(Terms all) : terms(std::move(all)) {}
-  Results(std::initializer_list<Term> all) : terms(all) {}
-  Terms terms;
+template <typename Item>
+struct ResultsOf {
+  ResultsOf(Term term) : items{term} {}
+  template <typename Part>
+  ResultsOf(const std::vector<Part>& all) : items(all.begin(), all.end()) {}
+  ResultsOf(std::initializer_list<Item> all) : items(all) {}
+  std::vector<Item> items;
 };
+
+using Results = ResultsOf<Term>;
 
 /// An input as the model's file declares it.
 struct DeclaredInput {
@@ -80,8 +84,18 @@ void refuse_unsupported(std::string_view format, const std::vector<Layer>& layer
 /// A tensor from little-endian bytes, which must be exactly as many as its type needs.
 Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> bytes);
 
+/// Zeros for GraphBuilder::table. Too many of them are refused before they are allocated.
+Tensor blank_table(const TensorType& type);
+
+/// A sparse tensor made dense: `values` lie at `offsets`, counted in elements, and all others are 0.
+Term densified(GraphBuilder& builder, const Shape& shape, const Integers& offsets, const Tensor& values);
+
 /// The elements of an input that decides a shape. It is an InputError if they depend on the data.
 Tensor fixed_value(Term term);
+Integers fixed_integers(Term term);
+/// These take a term of one element.
+int64_t fixed_integer(Term term);
+double fixed_number(Term term);
 
 std::string lower_extension(const std::filesystem::path& path);
 

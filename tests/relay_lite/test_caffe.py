@@ -149,6 +149,13 @@ BY_DEFINITION = [
         [],
         X.clip(0),
     ),
+    (
+        'state { stage: "deploy" }'
+        + layer("AbsVal", 'include { stage: "deploy" }')
+        + layer("TanH", 'include { not_stage: "deploy" }', "y"),
+        [],
+        np.abs(X),
+    ),
 ]
 
 
@@ -171,16 +178,17 @@ def test_layer_by_definition(layers, blobs, expected, target, tmp_path):
     )
 
 
+LSTM = (
+    HEADER
+    + 'input: "flags" input_shape { dim: 2 dim: 4 }'
+    + layer("LSTM", "recurrent_param { num_output: 3 }", "x flags"),
+    [floats(12, 42), floats(12), floats(12, 3)],
+)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_lstm_forgets_where_a_sequence_starts(target, tmp_path):
-    blobs = [floats(12, 42), floats(12), floats(12, 3)]
-    model = save(
-        tmp_path,
-        HEADER
-        + 'input: "flags" input_shape { dim: 2 dim: 4 }'
-        + layer("LSTM", "recurrent_param { num_output: 3 }", "x flags"),
-        blobs,
-    )
+    model, blobs = save(tmp_path, *LSTM), LSTM[1]
     flags = np.float32([[0, 0, 0, 0], [1, 0, 1, 1]])
     hidden = memory = np.zeros((4, 3), np.float32)
     history = []
@@ -192,10 +200,8 @@ def test_lstm_forgets_where_a_sequence_starts(target, tmp_path):
     assert_agree(run(model, {"x": X, "flags": flags}, target), {"y": np.stack(history)})
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("coding", ["CENTER_SIZE", "CORNER"])
-def test_detection_output(coding, target, tmp_path):
-    text = (
+def detector(coding):
+    return (
         'input: "x" input_shape { dim: [2, 4, 7, 6] } input: "offsets" input_shape { dim: [2, 168] } '
         'input: "scores" input_shape { dim: [2, 126] }'
         + layer(
@@ -212,7 +218,12 @@ def test_detection_output(coding, target, tmp_path):
             "offsets scores priors",
         )
     )
-    model = save(tmp_path, text)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("coding", ["CENTER_SIZE", "CORNER"])
+def test_detection_output(coding, target, tmp_path):
+    model = save(tmp_path, detector(coding))
     inputs = {"x": X, "offsets": floats(2, 168) * 0.5, "scores": floats(2, 126)}
     rows = run_opencv(model, inputs)[0, 0]
     # Caffe orders each image's rows by label, and OpenCV by score.
@@ -221,12 +232,17 @@ def test_detection_output(coding, target, tmp_path):
     assert_agree(run(model, inputs | {"scores": 0 * inputs["scores"]}, target), {"y": nothing})
 
 
-def test_the_legacy_forms(tmp_path):
-    text = """input: "x" input_dim: 1 input_dim: 4 input_dim: 7 input_dim: 6
+LEGACY = (
+    """input: "x" input_dim: 1 input_dim: 4 input_dim: 7 input_dim: 6
         layers { name: "y" type: INNER_PRODUCT bottom: "x" top: "y" blobs_lr: 1
                  inner_product_param { num_output: 3 } }
-        layers { name: "relu" type: RELU bottom: "y" top: "y" }"""
-    model = save(tmp_path, text, [floats(1, 1, 3, 168), floats(1, 1, 1, 3)], old=True)
+        layers { name: "relu" type: RELU bottom: "y" top: "y" }""",
+    [floats(1, 1, 3, 168), floats(1, 1, 1, 3)],
+)
+
+
+def test_the_legacy_forms(tmp_path):
+    model = save(tmp_path, *LEGACY, old=True)
     expected = X.reshape(2, 168) @ floats(1, 1, 3, 168)[0, 0].T + floats(1, 1, 1, 3)[0, 0]
     assert_agree(run(model, {"x": X}), {"y": expected.clip(0)})
 
@@ -244,6 +260,12 @@ def test_the_legacy_forms(tmp_path):
             [floats(3, 5)],
             'InnerProduct "y": blob 0 must be 3x168, but .* 15 elements',
         ),
+        (
+            layer("Convolution", "convolution_param { num_output: 2 kernel_h: 1 kernel_w: 3 }"),
+            [floats(2, 4, 3, 1), floats(2)],
+            "blob 0 must be 2x4x1x3, but the weights file has 2x4x3x1",
+        ),
+        (layer("ReLU", "a { " * 100_000), [], "too deep"),
         (layer("PReLU", name="other"), [floats(4)], 'PReLU "other": the weights file has no blob 0'),
         (layer("ReLU", bottoms="absent"), [], 'ReLU "y": the model has no tensor "absent"'),
         (layer("ReLU", "relu_param { negative_slope: high }"), [], "line 2: Expected double"),

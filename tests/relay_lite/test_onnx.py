@@ -1,13 +1,12 @@
 """What ONNX's own tests leave out, against ONNX Runtime, and the importer's refusals."""
 
-import resource
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 from onnxruntime import quantization
 
+from bench.limits import cap_memory
 from tests.relay_lite.support import (
     TARGETS,
     RefusedError,
@@ -72,34 +71,38 @@ def test_one_package_follows_the_data(name, target, tmp_path):
         assert_agree(run(tmp_path / "model.twp", {"x": x}, "auto"), run_onnxruntime(model, {"x": x}))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize(
-    ("operator", "gates", "attributes"),
-    [
-        ("LSTM", 4, 'direction="bidirectional", clip=0.7'),
-        (
-            "LSTM",
-            4,
-            'direction="bidirectional",'
-            'activations=["HardSigmoid","Tanh","Relu","Sigmoid","Softsign","Tanh"],'
-            "activation_alpha=[0.3], activation_beta=[0.4]",
-        ),
-        ("GRU", 3, 'direction="bidirectional", linear_before_reset=1'),
-        ("GRU", 3, 'direction="bidirectional"'),
-        ("RNN", 1, 'direction="bidirectional"'),
-    ],
-)
-def test_recurrent_layers_with_lengths(operator, gates, attributes, target, tmp_path):
+RECURRENT = [
+    ("LSTM", 4, 'direction="bidirectional", clip=0.7'),
+    (
+        "LSTM",
+        4,
+        'direction="bidirectional",'
+        'activations=["HardSigmoid","Tanh","Relu","Sigmoid","Softsign","Tanh"],'
+        "activation_alpha=[0.3], activation_beta=[0.4]",
+    ),
+    ("GRU", 3, 'direction="bidirectional", linear_before_reset=1'),
+    ("GRU", 3, 'direction="bidirectional"'),
+    ("RNN", 1, 'direction="bidirectional"'),
+]
+
+
+def recurrent_model(folder, operator, gates, attributes):
     node = f"{operator}<hidden_size=5, {attributes}>(x, w, r, b, lengths, h)"
     text = f"(float[4,2,3] x, int32[2] lengths) => (y, last) {{ y, last = {node} }}"
-    model = save(
-        tmp_path,
+    return save(
+        folder,
         text,
         w=floats(2, 5 * gates, 3),
         r=floats(2, 5 * gates, 5),
         b=floats(2, 10 * gates),
         h=floats(2, 2, 5),
     )
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("operator", "gates", "attributes"), RECURRENT)
+def test_recurrent_layers_with_lengths(operator, gates, attributes, target, tmp_path):
+    model = recurrent_model(tmp_path, operator, gates, attributes)
     inputs = {"x": floats(4, 2, 3), "lengths": np.array([4, 2], np.int32)}
     assert_agree(run(model, inputs, target), run_onnxruntime(model, inputs))
 
@@ -145,16 +148,17 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.remaining, None)
 
 
-@pytest.mark.parametrize("target", ["reference", "cpu", pytest.param("opencl", marks=slow)])
-@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
-def test_quantised_models_run_as_integer_kernels(form, target, tmp_path):
+QUANTISED_FORMS = ["QDQ", "QOperator", "dynamic"]
+
+
+def quantised_model(folder, form):
     text = """(float[1,3,8,8] x) => (float[1,5] y) {
         a = Conv<pads=[1,1,1,1]>(x, w, b)  r = Relu(a)  d = Conv<group=4, pads=[1,1,1,1]>(r, depthwise)
         gate = Sigmoid(d)  m = Mul(d, gate)  s = Add(m, r)  c = Concat<axis=1>(s, r)
         p = AveragePool<kernel_shape=[2,2]>(c)  g = GlobalAveragePool(p)  f = Flatten(g)
         y = Gemm<transB=1>(f, dense, bias) }"""
     plain = save(
-        tmp_path,
+        folder,
         text,
         w=floats(4, 3, 3, 3),
         b=floats(4),
@@ -162,7 +166,7 @@ def test_quantised_models_run_as_integer_kernels(form, target, tmp_path):
         dense=floats(5, 8),
         bias=floats(5),
     )
-    model = tmp_path / "quantised.onnx"
+    model = folder / "quantised.onnx"
     inputs = {"x": floats(1, 3, 8, 8)}
     unsigned = quantization.QuantType.QUInt8
     if form == "dynamic":
@@ -178,9 +182,44 @@ def test_quantised_models_run_as_integer_kernels(form, target, tmp_path):
             reduce_range=True,
             activation_type=unsigned,
         )
+    return model
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu", pytest.param("opencl", marks=slow)])
+@pytest.mark.parametrize("form", QUANTISED_FORMS)
+def test_quantised_models_run_as_integer_kernels(form, target, tmp_path):
+    model, inputs = quantised_model(tmp_path, form), {"x": floats(1, 3, 8, 8)}
     assert_agree(run(model, inputs, target), run_onnxruntime(model, inputs), error=0.02)
     if target == "opencl":
         assert all(kernel["target"] == target for kernel in kernels(model, inputs, target))
+
+
+def sparse_model(folder, indices):
+    path = save(folder, "(float[5,4] x) => (y) { y = Add(x, w) }")
+    model = onnx.load(path)
+    values, at = numpy_helper.from_array(np.float32([2, 3]), "w"), numpy_helper.from_array(np.array(indices))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, at, [5, 4]))
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(("good", "bad"), [([6, 16], [6, 20]), ([[1, 2], [4, 0]], [[1, 4], [4, 0]])])
+def test_a_sparse_initializer(good, bad, tmp_path):
+    expected = X.copy()
+    expected[[1, 4], [2, 0]] += [2, 3]
+    assert_agree(run(sparse_model(tmp_path, good), {"x": X}), {"y": expected})
+    with pytest.raises(RefusedError, match=r"has no element 20|index 4 is out of range"):
+        run(sparse_model(tmp_path, bad), {"x": X})
+
+
+@pytest.mark.parametrize("index", [5, -6, 2**32])
+def test_a_package_refuses_an_input_index_out_of_range(index, tmp_path):
+    text = "(int64[2] at) => (y) { narrow = Cast<to=6>(at)  y = Gather(table, narrow) }"
+    package, table = tmp_path / "model.twp", np.arange(5, dtype=np.int32)
+    tilewright("compile", save(tmp_path, text, table=table), "--target", "cpu", "-o", package)
+    assert_agree(run(package, {"at": longs(4, -5)}, "auto"), {"y": table[[4, 0]]})
+    with pytest.raises(RefusedError, match=f'input "at": index {index} is out of range for an extent of 5'):
+        run(package, {"at": longs(0, index)}, "auto")
 
 
 def test_an_input_that_decides_a_shape_keeps_its_value(tmp_path):
@@ -217,10 +256,6 @@ def test_a_wrong_input_is_refused(inputs, message, tmp_path):
         run(save(tmp_path, "(float[5,4] x) => (y) { y = Relu(x) }"), inputs)
 
 
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-
-
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -238,6 +273,11 @@ def cap_memory():
         ("y = Softmax<axis=2>(x) }", 'Softmax "y": there is no axis 2'),
         ("s = Constant<value_ints=[-2, -10]>()  y = Reshape(x, s) }", "negative extent"),
         ("s = Constant<value_ints=[4611686018427387904, 5, 4]>()  y = Expand(x, s) }", "past the limit"),
+        ("p = Constant<value_ints=[-6, 0, 2, 0]>()  y = Pad(x, p) }", "crop more than the 5 elements"),
+        (
+            "t = Transpose(x)  y = Scan<num_scan_inputs=2, body = b (p, q) => (r) { r = Neg(p) }>(t, x) }",
+            "the scanned inputs have the lengths 4 and 5",
+        ),
         ("i = Constant<value_ints=[0, 5]>()  y = Gather(x, i) }", "index 5 is out of range"),
         (
             "w = Constant<value=float[1000,1000]{1, 2}>()  y = Add(x, w) }",

@@ -10,7 +10,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
-from tests.relay_lite.support import TARGETS, RefusedError, assert_agree, floats, run
+from bench.limits import cap_memory
+from tests.relay_lite.support import TARGETS, RefusedError, assert_agree, floats, run, tilewright
 
 SAME, VALID = 0, 1
 RELU, RELU6, TANH = 1, 3, 4
@@ -25,6 +26,8 @@ class Tensor:
     scale: list | None = None
     zero_point: int = 0
     axis: int = 0
+    # Fields of the stored tensor to overwrite.
+    fields: dict | None = None
 
 
 def real(*shape, seed=0):
@@ -54,6 +57,25 @@ def quantised(*shape, scale=(0.05,), zero_point=0, dtype=np.int8, role="input", 
     )
 
 
+def sparse(segments, indices, shape=(2, 6)):
+    """Rows of which some blocks, of two elements each, are stored."""
+
+    def level(extent=0, *lists):
+        axis = schema.DimensionMetadataT()
+        axis.format, axis.denseSize = len(lists) // 2, extent
+        for name, values in zip(["arraySegments", "arrayIndices"], lists, strict=False):
+            vars(axis).update(
+                {f"{name}Type": schema.SparseIndexVector.Int32Vector, name: schema.Int32VectorT()}
+            )
+            getattr(axis, name).values = values
+        return axis
+
+    layout = schema.SparsityParametersT()
+    layout.traversalOrder, layout.blockMap = [0, 1, 2], [1]
+    layout.dimMetadata = [level(shape[0]), level(0, segments, indices), level(2)]
+    return Tensor(floats(2 * len(indices)), "constant", fields={"shape": list(shape), "sparsity": layout})
+
+
 def result(dtype=np.float32, scale=None, zero_point=0):
     return Tensor(np.zeros((), dtype), "output", scale and [scale], zero_point)
 
@@ -76,13 +98,13 @@ def stored(tensor, name, buffers):
         record.buffer = len(buffers)
         buffers.append(schema.BufferT())
         buffers[-1].data = np.frombuffer(tensor.array.tobytes(), np.uint8)
+    vars(record).update(tensor.fields or {})
     return record
 
 
-def write_model(path, layers):
+def add_subgraph(model, layers):
     """Each layer is (name, operands, options, results). An operand may be None, or an earlier result."""
-    model, graph = schema.ModelT(), schema.SubGraphT()
-    model.version, model.subgraphs, model.buffers, model.operatorCodes = 3, [graph], [schema.BufferT()], []
+    model.subgraphs.append(graph := schema.SubGraphT())
     tensors = list(
         {id(t): t for _, operands, _, results in layers for t in [*operands, *results] if t}.values()
     )
@@ -107,10 +129,37 @@ def write_model(path, layers):
         graph.outputs = operator.outputs = [index[id(tensor)] for tensor in results]
         model.operatorCodes.append(code)
         graph.operators.append(operator)
+    return {f"t:{position}": tensors[position].array for position in graph.inputs}
+
+
+def write_model(path, layers, *subgraphs, edit=None):
+    """Returns the arrays of the inputs. `edit` may change the model before it is written."""
+    model = schema.ModelT()
+    model.version, model.subgraphs, model.buffers, model.operatorCodes = 3, [], [schema.BufferT()], []
+    inputs = [add_subgraph(model, own) for own in [layers, *subgraphs]]
+    if edit:
+        edit(model)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
-    return {f"t:{position}": tensors[position].array for position in graph.inputs}
+    return inputs[0]
+
+
+def write_loop(path, trips):
+    """Counts from 0 up to `trips`."""
+    return write_model(
+        path,
+        [
+            layer(
+                "WHILE",
+                [ints([0])],
+                options("While", condSubgraphIndex=1, bodySubgraphIndex=2),
+                result(np.int32),
+            )
+        ],
+        [layer("LESS", [ints([0], "input"), ints([trips])], None, result(bool))],
+        [layer("ADD", [ints([0], "input"), ints([1])], options("Add"), result(np.int32))],
+    )
 
 
 def run_tflite(path, inputs, kernels=OpResolverType.BUILTIN_REF):
@@ -327,6 +376,9 @@ LAYERS = [
         [IMAGE, ints([0, 0, 1]), ints([0, 0, 3]), ints([1, 1, 1])],
         options("StridedSlice", ellipsisMask=1, newAxisMask=2),
     ),
+    layer("STRIDED_SLICE", [real(3), ints([-9]), ints([0]), ints([-1])], options("StridedSlice", endMask=1)),
+    layer("RIGHT_SHIFT", [WHOLE, ints([40, -1, 2, 32])], None, result(np.int32)),
+    layer("ATAN2", [Tensor(np.float32([1, -1])), Tensor(np.float32([-0.0, -0.0]))]),
     layer("PADV2", [IMAGE, ints([[0, 0], [2, 1], [0, 3], [1, 0]]), number(7)]),
     layer("TILE", [IMAGE, ints([2, 1, 3, 2])]),
     layer("REVERSE_V2", [IMAGE, ints([2])]),
@@ -446,39 +498,42 @@ def test_operator(case, steps, target, tmp_path):
     assert_agree(run(tmp_path / "model.tflite", inputs, target), expected, steps)
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("ending", ["COMPLEX_ABS", "REAL", "IMAG"])
-def test_spectrogram(ending, target, tmp_path):
+def spectrogram(ending):
     spectrum, rows = result(np.complex64), result(np.complex64)
-    layers = [
+    return [
         layer("RFFT2D", [real(3, 2, 12), ints([4, 16])], None, spectrum),
         layer("RESHAPE", [spectrum, ints([-1, 9])], None, rows),
         layer(ending, [rows]),
     ]
-    inputs = write_model(tmp_path / "model.tflite", layers)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("ending", ["COMPLEX_ABS", "REAL", "IMAG"])
+def test_spectrogram(ending, target, tmp_path):
+    inputs = write_model(tmp_path / "model.tflite", spectrogram(ending))
     assert_agree(
         run(tmp_path / "model.tflite", inputs, target), run_tflite(tmp_path / "model.tflite", inputs)
     )
 
 
+def unpooling():
+    settings = struct.pack("<10i", 1, 2, 2, 2, 2, 0, 0, 0, 0, 0)
+    maxima, indices = result(), result()
+    return [
+        layer("MaxPoolingWithArgmax2D", [real(1, 4, 6, 3)], settings, maxima, indices),
+        layer("MaxUnpooling2D", [maxima, indices], settings),
+    ]
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_mediapipes_unpooling_puts_each_maximum_back(target, tmp_path):
-    settings = struct.pack("<10i", 1, 2, 2, 2, 2, 0, 0, 0, 0, 0)
-    x, maxima, indices = real(1, 4, 6, 3), result(), result()
-    inputs = write_model(
-        tmp_path / "model.tflite",
-        [
-            layer("MaxPoolingWithArgmax2D", [x], settings, maxima, indices),
-            layer("MaxUnpooling2D", [maxima, indices], settings),
-        ],
-    )
+    x, inputs = real(1, 4, 6, 3), write_model(tmp_path / "model.tflite", unpooling())
     blocks = x.array.reshape(1, 2, 2, 3, 2, 3)
     expected = np.where(blocks == blocks.max(axis=(2, 4), keepdims=True), blocks, 0).reshape(x.array.shape)
     assert_agree(run(tmp_path / "model.tflite", inputs, target), {"t:3": expected})
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_mediapipes_warps_crop_the_box_around_landmarks(target, tmp_path):
+def warps():
     # The first two landmarks point down, so the crop is turned by a quarter.
     landmarks = Tensor(np.float32([[[2, 1, 0], [2, 5, 0], [5, 1, 0], [5, 5, 9]]]))
     size = {"output_width": 4, "output_height": 3}
@@ -496,12 +551,16 @@ def test_mediapipes_warps_crop_the_box_around_landmarks(target, tmp_path):
             builder.Key(key)
             builder.Add(value)
     matrix = result()
-    layers = [
+    return [
         layer("Landmarks2TransformMatrix", [landmarks], bytes(builder.Finish()), matrix),
         layer("TransformLandmarks", [Tensor(np.float32([[[0, 0, 7], [4, 3, 8]]])), matrix], b""),
         layer("TransformTensorBilinear", [IMAGE, matrix], bytes(flexbuffers.Dumps(size))),
     ]
-    inputs = write_model(tmp_path / "model.tflite", layers)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_mediapipes_warps_crop_the_box_around_landmarks(target, tmp_path):
+    inputs = write_model(tmp_path / "model.tflite", warps())
     expected = {
         "t:3": np.float32([[[5, 1, 7], [2, 5, 8]]]),
         "t:5": np.rot90(IMAGE.array[:, 1:5, 2:5], axes=(1, 2)),
@@ -526,3 +585,62 @@ def test_unsupported_operators_are_listed_together(tmp_path):
     )
     with pytest.raises(RefusedError, match=r'(?s)FlexErf: "t:2".*MATRIX_DIAG: "t:1"'):
         run(tmp_path / "model.tflite", inputs)
+
+
+def sparse_sum():
+    dense = result()
+    return [
+        layer("DENSIFY", [sparse([0, 1, 3], [1, 0, 2])], None, dense),
+        layer("ADD", [real(2, 6), dense], options("Add")),
+    ]
+
+
+def test_sparse_weights(tmp_path):
+    path = tmp_path / "model.tflite"
+    inputs = write_model(path, sparse_sum())
+    assert_agree(run(path, inputs), run_tflite(path, inputs))
+
+
+def test_a_loop_is_unrolled_up_to_a_limit(tmp_path):
+    path = tmp_path / "model.tflite"
+    assert_agree(run(path, write_loop(path, 3)), {"t:1": np.int32([3])})
+    with pytest.raises(RefusedError, match="past the limit of 4096 trips"):
+        run(path, write_loop(path, 2**31 - 1))
+
+
+def one(**fields):
+    return Tensor(floats(2), "constant", fields=fields)
+
+
+@pytest.mark.parametrize(
+    ("operand", "message"),
+    [
+        (one(shape=[1000, 1000]), "needs 4000000 bytes, but the file holds 8"),
+        (one(shape=[-2]), "negative extent"),
+        (one(shape=[2**31 - 1] * 3), "past the limit"),
+        (one(buffer=99), "no buffer 99"),
+        (one(buffer=0), "read before anything writes it"),
+        (sparse([0, 1, 2], [1, 3]), "sparse layout is damaged"),
+        (sparse([0, 1, 9], [1, 2]), "sparse layout is damaged"),
+        (sparse([0, 1, 2], [1, 2], (2**29, 2)), "sparse layout is damaged"),
+        (sparse([0, 1, 2], [1, 2], (2, 2**29)), "past the limit of 512 MiB"),
+    ],
+)
+def test_a_bad_tensor_is_refused(operand, message, tmp_path):
+    write_model(tmp_path / "model.tflite", [layer("ABS", [operand])])
+    with pytest.raises(RefusedError, match=message):
+        tilewright("inspect", tmp_path / "model.tflite", "--target", "reference", preexec_fn=cap_memory)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"), [([1], "read before anything writes it"), ([7], "no tensor 7")]
+)
+def test_a_cycle_or_a_dangling_index_is_refused(inputs, message, tmp_path):
+    path = tmp_path / "model.tflite"
+    given = write_model(
+        path,
+        [layer("ABS", [IMAGE])],
+        edit=lambda model: vars(model.subgraphs[0].operators[0]).update(inputs=inputs),
+    )
+    with pytest.raises(RefusedError, match=message):
+        run(path, given)

@@ -9,14 +9,12 @@ namespace tilewright::importers::caffe {
 
 namespace schema = tilewright_caffe;
 
-using Blobs = google::protobuf::RepeatedPtrField<schema::Weights::Blob>;
-
 struct Call {
   GraphBuilder& builder;
   const schema::Layer& layer;
   Terms bottoms;
-  /// Gives the layer's learnt blobs, or null if the weights file has no such layer.
-  std::function<const Blobs*()> blobs;
+  /// Gives the layer's learnt blobs, of which there are none if the weights file has no such layer.
+  std::function<Terms()> blobs;
 
   Term operator[](size_t bottom) const;
   /// A learnt blob, which must have as many elements as `shape`. One extent may be -1.

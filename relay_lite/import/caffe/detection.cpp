@@ -33,7 +33,7 @@ Results convert_prior_box(const Call& call) {
   const schema::PriorBox& p = call.layer.prior_box_param();
   GraphBuilder& builder = call.builder;
   const auto vector = [&](const std::vector<double>& values) {
-    return builder.constant(Tensor::from({std::ssize(values)}, values));
+    return builder.table(Tensor::from({std::ssize(values)}, values));
   };
   const auto first_set = [](double own, double shared, double otherwise) {
     return own > 0 ? own : (shared > 0 ? shared : otherwise);
@@ -94,6 +94,8 @@ Results convert_detection_output(const Call& call) {
   const int64_t batch = call[0].extent(0);
   const Term boxes = decode_boxes(p, reshape(call[0], {batch, -1, 4}), pick(call[2], 0, 0));
   const Term all_scores = reshape(call[1], {batch, boxes.extent(1), p.num_classes()});
+  check_table_entries(p.num_classes());
+  check_node_count(batch);
   Integers classes = axis_range(0, p.num_classes());
   std::erase(classes, p.background_label_id());
   const Term labels = builder.integers(classes);

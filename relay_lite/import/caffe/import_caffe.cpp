@@ -6,6 +6,7 @@
 #include <set>
 
 #include "relay_lite/import/caffe/call.hpp"
+#include "relay_lite/import/caffe/weights.hpp"
 #include "relay_lite/import/formats.hpp"
 
 namespace tilewright::importers {
@@ -63,11 +64,13 @@ schema::Net parse_net(std::string_view text) {
   return net;
 }
 
-/// Inference is the test phase, at level 0 and in no stage.
-bool is_for_inference(const schema::Layer& layer) {
-  const auto holds = [](const schema::Rule& rule) {
+/// Inference is the test phase, at level 0 and in the stages that the network's own state names.
+bool is_for_inference(const schema::Layer& layer, const schema::State& state) {
+  const auto is_in = [&](const std::string& stage) { return std::ranges::count(state.stage(), stage) > 0; };
+  const auto holds = [&](const schema::Rule& rule) {
     return (!rule.has_phase() || rule.phase() == schema::TEST) && rule.min_level() <= 0 &&
-           rule.max_level() >= 0 && rule.stage().empty();
+           rule.max_level() >= 0 && std::ranges::all_of(rule.stage(), is_in) &&
+           std::ranges::none_of(rule.not_stage(), is_in);
   };
   return std::ranges::none_of(layer.exclude(), holds) &&
          (layer.include().empty() || std::ranges::any_of(layer.include(), holds));
@@ -124,49 +127,6 @@ Layers needed_layers(const Layers& layers, std::set<std::string> wanted) {
   return needed;
 }
 
-/// Read when a layer first asks, since a network may have nothing learnt.
-class WeightsFile {
- public:
-  explicit WeightsFile(std::filesystem::path path) : path_(std::move(path)) {}
-
-  const Blobs* find(const std::string& layer) {
-    if (by_layer_.empty()) read();
-    const auto found = by_layer_.find(layer);
-    return found == by_layer_.end() ? nullptr : found->second;
-  }
-
- private:
-  void read() {
-    std::error_code ignored;
-    if (!std::filesystem::exists(path_, ignored))
-      throw InputError("its weights file {} does not exist: name the .caffemodel with --weights",
-                       path_.string());
-    const std::vector<std::byte> bytes = read_model_file(path_);
-    try {
-      refuse_lookalikes(bytes, path_);
-    } catch (const InputError& error) {
-      throw InputError("{}: {}", path_.string(), error.what());
-    }
-    if (weights_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-      for (const auto& layer : weights_.layer()) add(layer.name(), layer.blobs());
-      for (const auto& layer : weights_.layers())
-        layer.has_layer() ? add(layer.layer().name(), layer.layer().blobs())
-                          : add(layer.name(), layer.blobs());
-    }
-    if (by_layer_.empty())
-      throw InputError("expected a .caffemodel, but {} is not one, or is truncated or damaged",
-                       path_.string());
-  }
-
-  void add(const std::string& name, const Blobs& blobs) {
-    if (!blobs.empty()) by_layer_[name] = &blobs;
-  }
-
-  std::filesystem::path path_;
-  schema::Weights weights_;
-  std::map<std::string, const Blobs*> by_layer_;
-};
-
 using Named = std::map<std::string, Term>;
 
 Term find_blob(const Named& blobs, const std::string& name) {
@@ -178,7 +138,7 @@ Term find_blob(const Named& blobs, const std::string& name) {
 void convert(const schema::Layer& layer, GraphBuilder& builder, WeightsFile& weights, Named& blobs) {
   Call call = {builder, layer, {}, [&] { return weights.find(layer.name()); }};
   for (const std::string& bottom : layer.bottom()) call.bottoms.push_back(find_blob(blobs, bottom));
-  const Terms results = operator_table().at(layer.type()).convert(call).terms;
+  const Terms results = operator_table().at(layer.type()).convert(call).items;
   if (std::ssize(results) < layer.top_size())
     throw InputError("it gives {} tops, not {}", results.size(), layer.top_size());
   for (int index = 0; index < layer.top_size(); ++index) {
@@ -196,20 +156,18 @@ Term Call::operator[](size_t bottom) const {
 }
 
 Term Call::blob(int index, const Shape& shape) const {
-  const Blobs* all = blobs();
-  if (!all || index >= all->size())
+  const Terms all = blobs();
+  if (index >= std::ssize(all))
     throw InputError("the weights file has no blob {} for this layer: is it from the same network?", index);
-  const schema::Weights::Blob& stored = all->Get(index);
-  const Tensor values =
-      stored.data().empty()
-          ? Tensor::from({stored.double_data_size()},
-                         std::vector(stored.double_data().begin(), stored.double_data().end()))
-                .cast(DType::Float32)
-          : Tensor::from({stored.data_size()}, std::vector(stored.data().begin(), stored.data().end()));
-  if (is_static(shape) && element_count(shape) != values.size())
+  const Shape stored = all[index].shape();
+  if (is_static(shape) && element_count(shape) != element_count(stored))
     throw InputError("blob {} must be {}, but the weights file holds {} elements", index, to_string(shape),
-                     values.size());
-  return reshape(builder.constant(values), shape);
+                     element_count(stored));
+  // Old files give every blob four axes, or no shape that is read here.
+  if (is_static(shape) && shape.size() == stored.size() && shape != stored)
+    throw InputError("blob {} must be {}, but the weights file has {}", index, to_string(shape),
+                     to_string(stored));
+  return reshape(all[index], shape);
 }
 
 }  // namespace caffe
@@ -220,7 +178,7 @@ Graph import_caffe(std::string_view prototxt, const std::filesystem::path& weigh
   const schema::Net net = parse_net(prototxt);
   Layers layers;
   for (const schema::Layer& layer : net.layer()) {
-    if (is_for_inference(layer)) layers.push_back(&layer);
+    if (is_for_inference(layer, net.state())) layers.push_back(&layer);
   }
   const std::vector<DeclaredInput> declared = declared_inputs(net, layers);
   std::erase_if(layers, [](const schema::Layer* layer) { return layer->type() == "Input"; });
@@ -244,7 +202,7 @@ Graph import_caffe(std::string_view prototxt, const std::filesystem::path& weigh
     if (declared[index].shape && declared[index].shape != inputs[index].shape())
       resized[declared[index].name] = *declared[index].shape;
   }
-  WeightsFile weights(weights_path);
+  WeightsFile weights(weights_path, builder);
   mention_resized(resized, [&] {
     for (const schema::Layer* layer : layers)
       in_layer(builder, {layer->name(), layer->type()}, [&] { convert(*layer, builder, weights, blobs); });

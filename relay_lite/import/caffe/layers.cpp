@@ -140,9 +140,9 @@ Results convert_batch_norm(const Call& call) {
   }
   const Shape shape = {x.rank() == 1 ? 1 : x.extent(1)};
   const Term weight = call.blob(2, {});
-  if (call.blobs()->size() != 3)
+  if (call.blobs().size() != 3)
     throw InputError("expected 3 blobs, got {}: a fork's built-in scale and bias are unsupported",
-                     call.blobs()->size());
+                     call.blobs().size());
   const Term factor = select(equal(weight, 0), 0, 1 / weight);
   return batch_norm(x, call.builder.scalar(1), call.builder.scalar(0), call.blob(0, shape) * factor,
                     call.blob(1, shape) * factor, p.eps());
@@ -276,6 +276,7 @@ Results convert_lstm(const Call& call) {
                              : broadcast(call.builder.scalar(0), {call[0].extent(1), size});
   };
   Term hidden = initial(2), memory = initial(3);
+  check_node_count(call[0].extent(0));
   Terms history;
   for (int64_t time = 0; time < call[0].extent(0); ++time) {
     const Term continues = reshape(pick(call[1], 0, time), {-1, 1});

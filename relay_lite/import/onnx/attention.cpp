@@ -102,6 +102,7 @@ Outputs convert_linear_attention(const Call& call) {
   Term state = call.optional(3) ? widened(call[3])
                                 : broadcast(call.builder().scalar(0, key.dtype()),
                                             {key.extent(0), heads, key.extent(3), value.extent(3)});
+  check_node_count(query.extent(2));
   Terms outputs;
   for (int64_t time = 0; time < query.extent(2); ++time) {
     const auto now = [&](Term x) { return slice(x, 2, time, time + 1); };

@@ -32,7 +32,7 @@ Term Call::list(std::string_view name, size_t index) const {
 
 Integers Call::fixed_list(std::string_view name, size_t index) const {
   const Term term = list(name, index);
-  return term && term.shape() != Shape{0} ? fixed_value(term).to_integers() : Integers();
+  return term && term.shape() != Shape{0} ? fixed_integers(term) : Integers();
 }
 
 template <typename T>
@@ -72,7 +72,7 @@ std::vector<std::string> Call::texts(std::string_view name) const {
   return get<std::vector<std::string>>(name, "a list of strings", std::vector<std::string>());
 }
 
-Tensor Call::tensor(std::string_view name) const { return get<StoredTensor>(name, "a tensor", {})(); }
+Term Call::tensor(std::string_view name) const { return get<StoredTensor>(name, "a tensor", {})(builder()); }
 
 const GraphDef& Call::graph(std::string_view name) const {
   return *get<std::shared_ptr<const GraphDef>>(name, "a graph", {});

@@ -27,11 +27,6 @@ class Call {
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
-  /// The elements of an input that decides a shape.
-  Integers fixed_integers(size_t index) const { return fixed_value((*this)[index]).to_integers(); }
-  int64_t fixed_integer(size_t index) const {
-    return fixed_value(reshape((*this)[index], {})).to_integers()[0];
-  }
   /// A list that older opsets hold in an attribute and newer ones in an input. Absent if there is neither.
   Term list(std::string_view name, size_t index) const;
   Integers fixed_list(std::string_view name, size_t index) const;
@@ -48,7 +43,7 @@ class Call {
   Integers integers(std::string_view name) const;
   std::vector<double> numbers(std::string_view name) const;
   std::vector<std::string> texts(std::string_view name) const;
-  Tensor tensor(std::string_view name) const;
+  Term tensor(std::string_view name) const;
   const GraphDef& graph(std::string_view name) const;
   DType dtype(std::string_view name, DType otherwise) const;
 
@@ -66,14 +61,7 @@ class Call {
   const NodeDef& node_;
 };
 
-/// A converter's outputs, in order. Those that the node does not ask for may be absent or left off.
-struct Outputs {
-  Outputs(Term term) : items{term} {}
-  Outputs(const Terms& terms) : items(terms.begin(), terms.end()) {}
-  Outputs(Items all) : items(std::move(all)) {}
-  Items items;
-};
-
+using Outputs = ResultsOf<Item>;
 using Converter = Outputs(const Call&);
 using Operators = std::vector<Operator<Converter>>;
 

@@ -220,6 +220,12 @@ Terms scan(const Call& call, const Terms& operands) {
     return index < values.size() ? values[index] : 0;
   };
   const int64_t length = operands[states].extent(entry("scan_input_axes", 0));
+  for (size_t index = 1; index < static_cast<size_t>(scanned); ++index) {
+    if (const int64_t other = operands[states + index].extent(entry("scan_input_axes", index));
+        other != length)
+      throw InputError("the scanned inputs have the lengths {} and {}", length, other);
+  }
+  check_node_count(length * body.nodes.size());
   Items arguments(operands.begin(), operands.end());
   std::vector<Terms> results(body.outputs.size() - states);
   for (int64_t step = 0; step < length; ++step) {
@@ -245,6 +251,7 @@ Terms scan(const Call& call, const Terms& operands) {
 Outputs convert_scan(const Call& call) {
   if (call.opset() >= 9) return scan(call, call.inputs());
   if (call.optional(0)) throw InputError("the input sequence_lens is unsupported");
+  check_node_count(call[1].extent(0));
   std::vector<Terms> items(call.graph("body").outputs.size());
   for (int64_t batch = 0; batch < call[1].extent(0); ++batch) {
     Terms operands = call.inputs(1);

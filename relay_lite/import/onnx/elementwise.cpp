@@ -71,8 +71,7 @@ Outputs convert_bit_cast(const Call& call) {
 }
 
 Outputs convert_dropout(const Call& call) {
-  if (call.optional(2) && call.fixed_integer(2) != 0 &&
-      !(call.optional(1) && fixed_value(reshape(call[1], {})).to_doubles()[0] == 0))
+  if (call.optional(2) && fixed_integer(call[2]) != 0 && !(call.optional(1) && fixed_number(call[1]) == 0))
     throw InputError("training mode is unsupported");
   if (!call.wants(1)) return call[0];
   return Terms{call[0],
@@ -104,8 +103,8 @@ Outputs convert_image_scaler(const Call& call) {
   const std::vector<double> bias = call.numbers("bias");
   const Term scaled = call[0] * call.number("scale", 1);
   if (bias.empty()) return scaled;
-  return scaled + align(call.builder().constant(Tensor::from({std::ssize(bias)}, bias).cast(scaled.dtype())),
-                        1, scaled.rank());
+  return scaled + align(call.builder().table(Tensor::from({std::ssize(bias)}, bias).cast(scaled.dtype())), 1,
+                        scaled.rank());
 }
 
 Term biased(const Call& call) { return call.optional(1) ? call[0] + call[1] : call[0]; }

@@ -23,7 +23,7 @@ Term positions(Term x, int64_t axis) {
 }
 
 Outputs convert_one_hot(const Call& call) {
-  const int64_t depth = call.fixed_integer(1);
+  const int64_t depth = fixed_integer(call[1]);
   if (depth < 1) throw InputError("the depth cannot be {}", depth);
   const Term indices = unsqueeze(cast(call[0], DType::Int64), {call.integer("axis", -1)});
   const Term classes = align(iota(call.builder(), depth, DType::Int64),

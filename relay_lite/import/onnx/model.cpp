@@ -1,11 +1,11 @@
 #include "relay_lite/import/onnx/model.hpp"
 
+#include <google/protobuf/io/coded_stream.h>
 #include <tilewright_onnx.pb.h>
 
 #include <algorithm>
 
-#include "ops/interpreter.hpp"
-#include "ops/limits.hpp"
+#include "relay_lite/import/onnx/census.hpp"
 
 namespace tilewright::importers::onnx {
 namespace {
@@ -13,9 +13,6 @@ namespace {
 namespace proto = tilewright_onnx;
 namespace fs = std::filesystem;
 using Code = proto::TensorProto;
-
-/// As for TFLite: a few stored elements can stand for any number of zeros.
-constexpr int64_t kMaxSparseElements = int64_t{1} << 27;
 
 template <typename T, typename Field>
 std::vector<T> to_vector(const Field& field) {
@@ -86,16 +83,30 @@ Tensor decode(const proto::TensorProto& stored, const std::optional<fs::path>& f
   }
 }
 
-Tensor decode(const proto::SparseTensorProto& stored, const std::optional<fs::path>& folder) {
+Term add_to(GraphBuilder& builder, const proto::TensorProto& stored, const std::optional<fs::path>& folder) {
+  return builder.constant(decode(stored, folder));
+}
+
+/// The indices are offsets, or rows of coordinates.
+Term add_to(GraphBuilder& builder, const proto::SparseTensorProto& stored,
+            const std::optional<fs::path>& folder) {
   const Shape shape = shape_from(stored.dims());
-  if (element_count(shape) > kMaxSparseElements)
-    throw InputError("a sparse {} is past the limit of {} elements", to_string(shape), kMaxSparseElements);
   const Tensor values = decode(stored.values(), folder);
   const Tensor indices = decode(stored.indices(), folder);
-  const bool flat = indices.shape().size() == 1;
-  const std::vector<Tensor> operands = {Tensor({values.dtype(), flat ? Shape{element_count(shape)} : shape}),
-                                        flat ? indices.reshaped({indices.size(), 1}) : indices, values};
-  return evaluate(ops::ScatterND{}, operands)[0].reshaped(shape);
+  const Integers entries = indices.to_integers();
+  if (indices.shape().size() == 1) return densified(builder, shape, entries, values);
+  if (indices.shape() != Shape{values.size(), std::ssize(shape)})
+    throw InputError("the indices {} do not suit a sparse {}", to_string(indices.type()), to_string(shape));
+  Integers offsets(values.size());
+  auto entry = entries.begin();
+  for (int64_t& offset : offsets) {
+    for (const int64_t extent : shape) {
+      if (*entry < 0 || *entry >= extent)
+        throw InputError("index {} is out of range for an extent of {}", *entry, extent);
+      offset = offset * extent + *entry++;
+    }
+  }
+  return densified(builder, shape, offsets, values);
 }
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -178,13 +189,14 @@ class Reader {
  private:
   template <typename Stored>
   StoredTensor lazily(const Stored& stored) const {
-    return [kept = std::shared_ptr<const Stored>(model_, &stored), folder = folder_] {
-      return decode(*kept, folder);
+    return [kept = std::shared_ptr<const Stored>(model_, &stored), folder = folder_,
+            term = std::make_shared<Term>()](GraphBuilder& builder) {
+      if (!*term) *term = add_to(builder, *kept, folder);
+      return *term;
     };
   }
 
   std::vector<NodeDef> read(const google::protobuf::RepeatedPtrField<proto::NodeProto>& stored_nodes) const {
-    check_node_count(stored_nodes.size());
     std::vector<NodeDef> nodes;
     for (const proto::NodeProto& stored : stored_nodes) {
       NodeDef& node = nodes.emplace_back();
@@ -257,8 +269,13 @@ DType dtype_from_name(const std::string& name) {
 
 ModelDef read_model(std::span<const std::byte> bytes, const std::optional<fs::path>& folder) {
   const auto stored = std::make_shared<proto::ModelProto>();
-  if (bytes.size() > INT32_MAX || !stored->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
-      !stored->has_graph())
+  if (bytes.size() > INT32_MAX) throw InputError("the model is past the limit of 2 GiB");
+  check_census(bytes);
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  // A subgraph lies three messages deeper than its parent, and types nest a little further.
+  stream.SetRecursionLimit(3 * kMaxGraphDepth + 16);
+  if (!stored->ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !stored->has_graph())
     throw InputError(
         "expected an ONNX model, a TFLite model or a Caffe .prototxt, but this is none of them, or is "
         "truncated or damaged");

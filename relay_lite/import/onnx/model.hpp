@@ -11,8 +11,9 @@ namespace tilewright::importers::onnx {
 
 struct GraphDef;
 
-/// Decodes on demand: tensors that nothing reads cost nothing, and cannot fail the import.
-using StoredTensor = std::function<Tensor()>;
+/// Decodes on demand: tensors that nothing reads cost nothing, and cannot fail the import. Later calls, as
+/// from each trip of an unrolled loop, give the same constant, so all must pass one builder.
+using StoredTensor = std::function<Term(GraphBuilder&)>;
 
 /// In a function's body, stands for an attribute of the call.
 struct AttributeReference {

@@ -1,6 +1,7 @@
 // Matrix products and Einsum.
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "ops/shape_rules.hpp"
 #include "relay_lite/import/onnx/call.hpp"
@@ -23,6 +24,10 @@ Outputs convert_gemm(const Call& call) {
   const Term b = matrix(1, "transB");
   const double alpha = call.number("alpha", 1);
   const double beta = call.number("beta", 1);
+  if (!is_float(a.dtype()) && (alpha != std::trunc(alpha) || beta != std::trunc(beta))) {
+    const Term scaled = cast(product(a, b), DType::Float64) * alpha;
+    return cast(call.optional(2) ? scaled + cast(call[2], DType::Float64) * beta : scaled, a.dtype());
+  }
   const Term bias = call.optional(2) && beta != 0 ? call[2] * beta : Term();
   if (alpha == 1) return product(a, b, bias);
   return bias ? product(a, b) * alpha + bias : product(a, b) * alpha;

@@ -98,11 +98,15 @@ Terms lstm_step(const Cell& cell, Term input, const Terms& states) {
 Terms unroll(const Cell& cell, Step* step, Term inputs, Terms states, bool backwards) {
   const int64_t length = inputs.extent(0);
   check_node_count(length);
+  const Graph& graph = inputs.builder().graph();
   const Term lengths = cell.call.optional(4);
   Terms history(length);
   for (int64_t count = 0; count < length; ++count) {
     const int64_t time = backwards ? length - 1 - count : count;
+    const size_t before = graph.nodes().size();
     Terms next = step(cell, pick(inputs, 0, time), states);
+    // The steps after the first are all alike, so the limit is known to be passed long before it is.
+    if (count == 1) check_node_count(before + (graph.nodes().size() - before) * (length - 1));
     history[time] = next[0];
     const Term running = lengths ? unsqueeze(less(static_cast<double>(time), lengths), {1}) : Term();
     if (running && !(running.constant() && std::ranges::count(running.constant()->to_integers(), 0) == 0)) {

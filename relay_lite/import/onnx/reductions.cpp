@@ -49,7 +49,7 @@ Outputs convert_arg_reduce(const Call& call) {
 
 template <bool Product>
 Outputs convert_cumulate(const Call& call) {
-  return cumulate(call[0], call.fixed_integer(1), {Product, call.flag("exclusive"), call.flag("reverse")});
+  return cumulate(call[0], fixed_integer(call[1]), {Product, call.flag("exclusive"), call.flag("reverse")});
 }
 
 Term hardmax(Term x, int64_t axis) {
@@ -142,9 +142,12 @@ Outputs convert_lp_normalization(const Call& call) {
   return cast(select(equal(norm, 0), 0, x / norm), call[0].dtype());
 }
 
+/// The two flags are from before opset 9, when it was an experimental operator.
 Outputs convert_mean_variance_norm(const Call& call) {
-  const Integers axes = call.has("axes") ? call.integers("axes") : Integers{0, 2, 3};
+  Integers axes = call.has("axes") ? call.integers("axes") : Integers{0, 2, 3};
+  if (call.flag("across_channels")) axes = axis_range(0, call[0].rank());
   const Term centred = call[0] - mean(call[0], axes);
+  if (!call.flag("normalize_variance", true)) return centred;
   return centred / (sqrt(mean(centred * centred, axes)) + 1e-9);
 }
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/limits.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -34,7 +33,7 @@ std::vector<ResizedAxis> by_sizes(const Call& call, const Integers& axes) {
   const Term x = call[0];
   // The batch may depend on the data, as long as it is not resized.
   const bool partly = !is_static(x.shape()) && !call[3].constant();
-  const Integers fixed = partly ? Integers() : call.fixed_integers(3);
+  const Integers fixed = partly ? Integers() : fixed_integers(call[3]);
   const auto sizes = partly ? call.builder().known_elements(call[3])
                             : std::vector<std::optional<int64_t>>(fixed.begin(), fixed.end());
   if (sizes.size() != axes.size()) throw InputError("expected {} sizes, got {}", axes.size(), sizes.size());

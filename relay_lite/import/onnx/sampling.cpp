@@ -32,7 +32,7 @@ Outputs convert_grid_sample(const Call& call) {
 
 Outputs convert_affine_grid(const Call& call) {
   const Term theta = call[0];
-  const Integers size = call.fixed_integers(1);
+  const Integers size = fixed_integers(call[1]);
   const int64_t axes = std::ssize(size) - 2;
   if (theta.rank() != 3 || theta.extent(1) != axes || theta.extent(2) != axes + 1 || !is_static(size))
     throw InputError("theta {} does not suit the size {}", to_string(theta.type()), to_string(size));

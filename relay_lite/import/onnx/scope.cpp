@@ -8,6 +8,9 @@
 namespace tilewright::importers::onnx {
 namespace {
 
+/// Long lists of names or of a sequence's tensors take as much time and memory as further nodes would.
+constexpr size_t kNamesPerLayer = 128;
+
 using Producers = std::map<std::string_view, size_t>;
 
 Producers producers_of(const GraphDef& graph) {
@@ -66,6 +69,7 @@ std::vector<const NodeDef*> needed_nodes(const GraphDef& graph, const std::vecto
 
 void Scope::bind(const std::string& name, const Item& item) {
   if (name.empty()) return;
+  if (item.sequence) builder().count_layers(item.sequence->size() / kNamesPerLayer);
   items_[name] = item;
   if (item.tensor) builder().name(item.tensor, name);
 }
@@ -74,7 +78,7 @@ Item Scope::find(const std::string& name) {
   if (name.empty()) return {};
   if (const auto found = items_.find(name); found != items_.end()) return found->second;
   if (const auto stored = graph_.initializers.find(name); stored != graph_.initializers.end()) {
-    in_layer(builder(), {name, "initializer"}, [&] { bind(name, builder().constant(stored->second())); });
+    in_layer(builder(), {name, "initializer"}, [&] { bind(name, stored->second(builder())); });
     return items_[name];
   }
   if (!parent_) throw InputError("the model has no tensor \"{}\"", name);
@@ -82,8 +86,9 @@ Item Scope::find(const std::string& name) {
 }
 
 Items Scope::run(const std::vector<std::string>& outputs) {
+  builder().count_layers(std::max<size_t>(graph_.nodes.size(), 1) + outputs.size() / kNamesPerLayer);
   for (const NodeDef* node : needed_nodes(graph_, outputs)) {
-    check_node_count(++import_.converted);
+    builder().count_layers((node->inputs.size() + node->outputs.size()) / kNamesPerLayer);
     in_layer(builder(), node->layer, [&] {
       const Items results = convert(*node);
       for (size_t index = 0; index < node->outputs.size(); ++index) {
@@ -111,7 +116,6 @@ Scope Scope::nested(const GraphDef& graph, const Items& arguments) const {
 }
 
 Items Scope::run_subgraph(const GraphDef& graph, const Items& arguments) {
-  check_node_count(++import_.converted);
   Scope scope = nested(graph, arguments);
   scope.parent_ = this;
   scope.opset_ = opset_;
@@ -146,7 +150,7 @@ Items Scope::call_converter(const NodeDef& node, const OperatorConverter& conver
     attributes[entry.first] = std::visit(
         [&]<typename T>(const T& held) -> OperatorAttribute {
           if constexpr (std::is_same_v<T, StoredTensor>) {
-            return held();
+            return *held(builder()).constant();
           } else if constexpr (std::is_constructible_v<OperatorAttribute, T>) {
             return held;
           } else {

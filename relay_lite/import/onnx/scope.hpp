@@ -23,8 +23,6 @@ struct Import {
   const ModelDef& model;
   const std::map<std::string, OperatorConverter>& operators;
   GraphBuilder builder;
-  /// Nodes converted so far, which inlined functions and unrolled loops multiply.
-  size_t converted = 0;
 };
 
 class Scope {

@@ -14,7 +14,7 @@ Terms first_sequence(const Call& call) {
 
 /// The position that an input gives, from -length to `last`; by default `last`.
 int64_t position(const Call& call, size_t input, int64_t length, int64_t last) {
-  const int64_t index = call.optional(input) ? call.fixed_integer(input) : last;
+  const int64_t index = call.optional(input) ? fixed_integer(call[input]) : last;
   if (index < -length || index > last)
     throw InputError("position {} is not in a sequence of {}", index, length);
   return index < 0 ? index + length : index;
@@ -45,8 +45,8 @@ Outputs convert_concat(const Call& call) {
 Outputs convert_split(const Call& call) {
   const Term x = call[0];
   const int64_t axis = call.integer("axis", 0);
-  if (call.optional(1) && call[1].rank() > 0) return sequence(split(x, axis, call.fixed_integers(1)));
-  const int64_t size = call.optional(1) ? call.fixed_integer(1) : 1;
+  if (call.optional(1) && call[1].rank() > 0) return sequence(split(x, axis, fixed_integers(call[1])));
+  const int64_t size = call.optional(1) ? fixed_integer(call[1]) : 1;
   if (size < 1) throw InputError("a part cannot have the extent {}", size);
   const bool keep_axis = call.optional(1) || call.flag("keepdims", true);
   check_node_count(x.extent(axis) / size);

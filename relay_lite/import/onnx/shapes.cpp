@@ -1,7 +1,6 @@
 // Constants, shapes, and operators that rearrange elements by position.
 #include <algorithm>
 
-#include "ops/limits.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -14,18 +13,17 @@ Outputs convert_constant(const Call& call) {
     return Tensor::from(shape, values).cast(DType::Float32);
   };
   GraphBuilder& builder = call.builder();
-  if (call.has("value_int")) return builder.constant(Tensor::from<int64_t>({}, {call.integer("value_int")}));
+  if (call.has("value_int")) return builder.table(Tensor::from<int64_t>({}, {call.integer("value_int")}));
   if (call.has("value_ints")) return builder.integers(call.integers("value_ints"));
-  if (call.has("value_float")) return builder.constant(floats({}, {call.number("value_float")}));
+  if (call.has("value_float")) return builder.table(floats({}, {call.number("value_float")}));
   if (call.has("value_floats"))
-    return builder.constant(floats({std::ssize(call.numbers("value_floats"))}, call.numbers("value_floats")));
+    return builder.table(floats({std::ssize(call.numbers("value_floats"))}, call.numbers("value_floats")));
   if (call.has("value_string") || call.has("value_strings")) throw InputError("strings are unsupported");
-  return builder.constant(call.tensor(call.has("sparse_value") ? "sparse_value" : "value"));
+  return call.tensor(call.has("sparse_value") ? "sparse_value" : "value");
 }
 
 Outputs convert_constant_of_shape(const Call& call) {
-  const Term value = call.has("value") ? reshape(call.builder().constant(call.tensor("value")), {})
-                                       : call.builder().scalar(0);
+  const Term value = call.has("value") ? reshape(call.tensor("value"), {}) : call.builder().scalar(0);
   return broadcast_as(value, call[0]);
 }
 
@@ -105,7 +103,7 @@ Outputs convert_split(const Call& call) {
 }
 
 Outputs convert_tile(const Call& call) {
-  if (call.opset() < 6 && call.optional(2)) return tile(call[0], call.fixed_integer(2), call[1]);
+  if (call.opset() < 6 && call.optional(2)) return tile(call[0], fixed_integer(call[2]), call[1]);
   Term x = call[0];
   if (call[1].shape() != Shape{x.rank()})
     throw InputError("the repeats {} do not suit {}", to_string(call[1].type()), to_string(x.type()));
@@ -116,7 +114,7 @@ Outputs convert_tile(const Call& call) {
 Outputs convert_pad(const Call& call) {
   const Term x = call[0];
   const Integers pads = call.fixed_list(call.has("paddings") ? "paddings" : "pads", 1);
-  const Integers axes = call.optional(3) ? call.fixed_integers(3) : axis_range(0, x.rank());
+  const Integers axes = call.optional(3) ? fixed_integers(call[3]) : axis_range(0, x.rank());
   if (pads.size() != 2 * axes.size())
     throw InputError("expected {} pads, got {}", 2 * axes.size(), pads.size());
   Integers begin(x.rank()), end(x.rank());
@@ -132,7 +130,7 @@ Outputs convert_pad(const Call& call) {
 
 Outputs convert_center_crop_pad(const Call& call) {
   Term x = call[0];
-  const Integers extents = call.fixed_integers(1);
+  const Integers extents = fixed_integers(call[1]);
   const Integers axes = call.has("axes") ? call.integers("axes") : axis_range(0, x.rank());
   if (extents.size() != axes.size() || !is_static(extents))
     throw InputError("the shape {} does not suit {} axes", to_string(extents), axes.size());

@@ -1,7 +1,6 @@
 // Convolutions and pools.
 #include <algorithm>
 
-#include "ops/limits.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -87,6 +86,7 @@ Term maximum_positions(const Call& call, Term maxima) {
   }
   const Term values = pad(x, begin, end);
   places = pad(align(places, 2, x.rank()), begin, end, ops::PadMode::Constant, -1);
+  check_node_count(element_count(extents));
   Term found = call.builder().scalar(0, DType::Int64);
   for (int64_t tap = element_count(extents) - 1; tap >= 0; --tap) {
     const Term place = window_tap(places, tap, extents, sliding, counts);
@@ -143,7 +143,7 @@ Outputs convert_max_unpool(const Call& call) {
   for (size_t axis = 0; axis < extents.size(); ++axis)
     shape.push_back((x.extent(axis + 2) - 1) * sliding.strides[axis] + extents[axis] -
                     sliding.pads_begin[axis] - sliding.pads_end[axis]);
-  if (call.optional(2) && call.fixed_integers(2) != shape)
+  if (call.optional(2) && fixed_integers(call[2]) != shape)
     throw InputError(
         "an output_shape other than {} is unsupported: runtimes disagree on what the indices then mean",
         to_string(shape));
@@ -155,8 +155,8 @@ Outputs convert_max_unpool(const Call& call) {
 /// A transposed convolution whose filters each copy one channel to one tap.
 Outputs convert_col2im(const Call& call) {
   const Term x = call[0];
-  const Integers image = call.fixed_integers(1);
-  const Integers block = call.fixed_integers(2);
+  const Integers image = fixed_integers(call[1]);
+  const Integers block = fixed_integers(call[2]);
   check_limits(block);
   const int64_t taps = element_count(block);
   if (x.rank() != 3 || image.size() != block.size() || taps == 0 || x.extent(1) % taps != 0)

@@ -1,41 +1,9 @@
-// One TFLite subgraph while it is converted, one operator as its converter sees it, and the tables of
-// converters.
+// One TFLite operator as its converter sees it, and the tables of converters.
 #pragma once
 
-#include "relay_lite/import/tflite/model.hpp"
+#include "relay_lite/import/tflite/subgraph.hpp"
 
 namespace tilewright::importers::tflite {
-
-class Subgraph {
- public:
-  Subgraph(const Model& model, int64_t index, GraphBuilder& builder, int depth = 0);
-
-  const Model& model() const { return model_; }
-  GraphBuilder& builder() const { return builder_; }
-  const schema::Tensor& tensor(int64_t index) const { return entry_of(graph_.tensors(), index, "tensor"); }
-  std::string name_of(int64_t tensor) const;
-  Layer layer_of(const schema::Operator& op) const;
-
-  void bind(int64_t tensor, Term term);
-  /// A tensor as the model stores it. Complex tensors have a real part 0 and an imaginary part 1.
-  Term stored(int64_t tensor, int part = 0);
-  std::optional<Quantization> quantization(int64_t tensor, int64_t rank) const;
-
-  /// The operators that the tensors `outputs` need, in order.
-  std::vector<const schema::Operator*> needed_operators(const Integers& outputs) const;
-  Terms run(const Integers& outputs);
-  /// Converts another subgraph of the model in place.
-  Terms run_subgraph(int64_t index, const Terms& arguments) const;
-
- private:
-  void convert(const schema::Operator& op);
-
-  const Model& model_;
-  const schema::SubGraph& graph_;
-  GraphBuilder& builder_;
-  int depth_;
-  std::map<std::pair<int64_t, int>, Term> terms_;
-};
 
 /// Converters compute on real values: inputs are dequantised, and float results are quantised if the model
 /// stores them so. Those that only move elements work on the stored ones.
@@ -62,11 +30,6 @@ class Call {
     return graph_.quantization(input_tensor(input), stored(input).rank());
   }
   std::optional<Quantization> output_quantization() const { return graph_.quantization(outputs_.at(0), 1); }
-  /// The elements of an input that decides a shape.
-  Integers fixed_integers(size_t input) const { return fixed_value(stored(input)).to_integers(); }
-  int64_t fixed_integer(size_t input) const {
-    return fixed_value(reshape(stored(input), {})).to_integers()[0];
-  }
 
   /// `value` as the model stores an output: quantised, or cast to the declared type.
   Term as_output(Term value, size_t output = 0) const;

@@ -2,8 +2,6 @@
 
 #include <flatbuffers/flexbuffers.h>
 
-#include "ops/limits.hpp"
-
 namespace tilewright::importers::tflite {
 
 CustomOptions::CustomOptions(std::span<const uint8_t> bytes) : bytes_(bytes.begin(), bytes.end()) {

@@ -80,9 +80,8 @@ Results convert_post_process(const Call& call) {
 
 /// Version 5 adds a sigma for soft suppression, and gives the scores too.
 Results convert_suppression(const Call& call) {
-  if (call.has(5) && fixed_value(reshape(call[5], {})).to_doubles()[0] != 0)
-    throw InputError("soft suppression is unsupported");
-  const int64_t most = call.fixed_integer(2);
+  if (call.has(5) && fixed_number(call[5]) != 0) throw InputError("soft suppression is unsupported");
+  const int64_t most = fixed_integer(call.stored(2));
   if (most < 0) throw InputError("cannot keep {} boxes", most);
   const Term rows = call.builder().add(ops::NonMaxSuppression{},
                                        {unsqueeze(call[0], {0}), unsqueeze(call[1], {0, 1}),

@@ -37,6 +37,12 @@ Results convert_floor_div(const Call& call) {
   return (call[0] - binary(BinaryKind::Mod, call[0], call[1])) / call[1];
 }
 
+/// The distance is clamped to the width, so a negative value keeps its sign.
+Results convert_right_shift(const Call& call) {
+  const auto longest = static_cast<double>(8 * size_of(call[0].dtype()) - 1);
+  return binary(BinaryKind::ShiftRight, call[0], clip(call[1], 0, longest));
+}
+
 /// The first SELECT takes a vector of conditions over the first axis.
 Results convert_select(const Call& call) {
   return select(align(call[0], 0, call[1].rank()), call[1], call[2]);
@@ -84,7 +90,7 @@ Operators elementwise_operators() {
       {"LOGICAL_OR", convert_binary<BinaryKind::Or>},
       {"BITWISE_XOR", convert_binary<BinaryKind::Xor>},
       {"FLOOR_MOD", convert_binary<BinaryKind::Mod>},
-      {"RIGHT_SHIFT", convert_binary<BinaryKind::ShiftRight>},
+      {"RIGHT_SHIFT", convert_right_shift},
       {"ADD", convert_fused<BinaryKind::Add, schema::AddOptions>},
       {"SUB", convert_fused<BinaryKind::Sub, schema::SubOptions>},
       {"MUL", convert_fused<BinaryKind::Mul, schema::MulOptions>},

@@ -27,7 +27,7 @@ std::optional<Operand8> operand(const Call& call, size_t input) {
 std::optional<double> output_scale(const Call& call) {
   const std::optional<Quantization> quantization = call.output_quantization();
   if (!quantization || size_of(quantization->zero_point.dtype()) != 1) return std::nullopt;
-  return fixed_value(reshape(quantization->scale, {})).to_doubles()[0];
+  return fixed_number(quantization->scale);
 }
 
 /// Multiplies int32 values by real factors, one for all or one a channel. Each factor is a 31-bit fraction

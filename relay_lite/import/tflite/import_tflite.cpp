@@ -37,10 +37,10 @@ Integers tensors_named(const Subgraph& graph, const schema::SubGraph& stored,
 }  // namespace
 
 Graph import_tflite(std::span<const std::byte> bytes, const LoadOptions& options) {
-  const Model model(bytes);
-  const schema::SubGraph& stored = model.subgraph(0);
   GraphBuilder builder;
-  Subgraph graph(model, 0, builder);
+  Model model(bytes, builder);
+  const schema::SubGraph& stored = model.subgraph(0);
+  Subgraph graph(model, 0);
 
   const Integers inputs = to_integers(stored.inputs());
   std::vector<DeclaredInput> declared;

@@ -59,7 +59,7 @@ Results convert_conv3d(const Call& call) {
 /// The pads are those of the forward convolution from the output's shape.
 Term convolve_transposed(const Call& call, Term x, Term weights, Term bias) {
   const auto& options = call.options<schema::TransposeConvOptions>();
-  const Integers shape = call.fixed_integers(0);
+  const Integers shape = fixed_integers(call.stored(0));
   x = channels_first(x);
   weights = transpose(weights, {3, 0, 1, 2});
   if (shape.size() != 4 || !is_static(shape))
@@ -86,6 +86,8 @@ Results convert_transpose_conv(const Call& call) {
 Results convert_fully_connected(const Call& call) {
   const auto& options = call.options<schema::FullyConnectedOptions>();
   if (options.weights_format() != 0) throw InputError("shuffled weights are unsupported");
+  if (options.quantization_spec() && options.quantization_spec()->size() > 0)
+    throw InputError("a quantisation of the operator's own is unsupported");
   return linear(call, options.activation(), [&](Term x, Term weights, Term bias) {
     return matmul(options.keep_axes() ? x : reshape(x, {-1, weights.extent(1)}), transpose(weights, {1, 0}),
                   bias);
@@ -126,18 +128,19 @@ Results convert_max_pool(const Call& call) {
 
 template <ReduceKind Kind>
 Results convert_reduce(const Call& call) {
-  return reduce(Kind, call[0], call.fixed_integers(1), call.options<schema::ReducerOptions>().keep_axes());
+  return reduce(Kind, call[0], fixed_integers(call.stored(1)),
+                call.options<schema::ReducerOptions>().keep_axes());
 }
 
 template <bool Largest>
 Results convert_arg_reduce(const Call& call) {
-  const int64_t axis = call.stored(0).axis(call.fixed_integer(1));
+  const int64_t axis = call.stored(0).axis(fixed_integer(call.stored(1)));
   return squeeze(call.builder().add(ops::ArgReduce{axis, Largest}, {call.stored(0)}), {axis});
 }
 
 Results convert_cumsum(const Call& call) {
   const auto& options = call.options<schema::CumsumOptions>();
-  return cumulate(call[0], call.fixed_integer(1),
+  return cumulate(call[0], fixed_integer(call.stored(1)),
                   {.exclusive = options.exclusive(), .reverse = options.reverse()});
 }
 
@@ -153,7 +156,7 @@ Results convert_lrn(const Call& call) {
 }
 
 Integers resized_extents(const Call& call) {
-  Integers extents = call.fixed_integers(1);
+  Integers extents = fixed_integers(call.stored(1));
   if (extents.size() != 2 || call.stored(0).rank() != 4 || std::ranges::min(extents) < 1)
     throw InputError("cannot resize {} to {}", to_string(call.stored(0).type()), to_string(extents));
   return extents;
@@ -189,7 +192,7 @@ Results convert_resize_nearest(const Call& call) {
 }
 
 Results convert_rfft(const Call& call) {
-  const Integers lengths = call.fixed_integers(1);
+  const Integers lengths = fixed_integers(call.stored(1));
   if (lengths.size() != 2) throw InputError("expected 2 lengths, got {}", lengths.size());
   Term spectrum = fourier_transform(unsqueeze(call[0], {-1}), lengths[1], lengths[1] / 2 + 1);
   if (lengths[0] != 1 || spectrum.extent(-3) != 1)
@@ -216,6 +219,7 @@ Results convert_lstm(const Call& call) {
   };
   const auto limited = [](Term x, float limit) { return limit > 0 ? clip(x, -limit, limit) : x; };
   Term hidden = zeros(call.stored(kStates)), memory = zeros(call.stored(kStates + 1));
+  check_node_count(call[0].extent(time_axis));
   Terms history;
   for (int64_t time = 0; time < call[0].extent(time_axis); ++time) {
     const auto total = [&](size_t gate) {
@@ -242,8 +246,6 @@ Results convert_while(const Call& call) {
   Terms carried;
   for (size_t input = 0; input < call.input_count(); ++input) carried.push_back(call.stored(input));
   for (int64_t trip = 0; trip <= kMostUnrolledTrips; ++trip) {
-    // Counts the trips of nested loops that add no node.
-    check_node_count(call.builder().scalar(0).id() / 8);
     const std::optional<Tensor> going =
         reshape(concat(call.graph().run_subgraph(options.condition(), carried), 0), {}).constant();
     if (!going) throw InputError("the number of trips must not depend on the data");

@@ -59,6 +59,7 @@ Results convert_pool_with_argmax(const Call& call) {
     padded = pad_axis(padded, axis + 2, begin,
                       maxima.extent(axis + 2) * tile[axis] - begin - x.extent(axis + 2), -HUGE_VAL);
   }
+  check_node_count(tile[0] * tile[1]);
   Term indices = call.builder().scalar(0.1);
   for (int64_t tap = tile[0] * tile[1] - 1; tap >= 0; --tap) {
     const Term values =

@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/limits.hpp"
-
 namespace tilewright::importers::tflite {
 namespace {
 
 using Type = schema::TensorType;
-
-/// A few stored elements can stand for any number of zeros.
-constexpr int64_t kMaxSparseElements = int64_t{1} << 27;
 
 Integers index_list(schema::Indices type, const void* table) {
   if (!table) return {};
@@ -31,7 +26,8 @@ void expect_sparse_layout(bool holds) {
 
 /// Where each stored element lies in the dense tensor. The format splits some axes into blocks, and walks the
 /// axes and then those of the blocks in a given order; each of these levels is either dense or compressed.
-Integers sparse_offsets(const Shape& shape, const schema::Sparsity& sparsity) {
+/// The file stores something for each entry of a level, so none has more than `file_bytes`.
+Integers sparse_offsets(const Shape& shape, const schema::Sparsity& sparsity, int64_t file_bytes) {
   const Integers order = to_integers(sparsity.order());
   const Integers blocked = to_integers(sparsity.blocked_axes());
   const int64_t rank = std::ssize(shape);
@@ -63,7 +59,7 @@ Integers sparse_offsets(const Shape& shape, const schema::Sparsity& sparsity) {
     for (size_t parent = 0; parent < offsets.size(); ++parent) {
       const int64_t first = compressed ? segments[parent] : 0;
       const int64_t last = compressed ? segments[parent + 1] : extent;
-      expect_sparse_layout(last - first <= extent);
+      expect_sparse_layout(last - first <= extent && std::ssize(next) + last - first <= file_bytes);
       for (int64_t entry = first; entry < last; ++entry) {
         const int64_t index = compressed ? indices[entry] : entry;
         expect_sparse_layout(index >= 0 && index < extent);
@@ -73,18 +69,6 @@ Integers sparse_offsets(const Shape& shape, const schema::Sparsity& sparsity) {
     offsets = std::move(next);
   }
   return offsets;
-}
-
-Tensor densify(const TensorType& type, const schema::Sparsity& sparsity, std::span<const std::byte> data) {
-  if (element_count(type.shape) > kMaxSparseElements)
-    throw InputError("a sparse {} is past the limit of {} elements", to_string(type), kMaxSparseElements);
-  const Integers offsets = sparse_offsets(type.shape, sparsity);
-  const size_t width = size_of(type.dtype);
-  expect_sparse_layout(offsets.size() * width == data.size());
-  std::vector<std::byte> dense(type.bytes());
-  for (size_t index = 0; index < offsets.size(); ++index)
-    std::copy_n(&data[index * width], width, &dense[offsets[index] * width]);
-  return tensor_from_bytes(type, dense);
 }
 
 /// Two signed values a byte, the low half first.
@@ -124,8 +108,12 @@ DType dtype_of(const schema::Tensor& tensor) {
                    name.empty() ? std::to_string(static_cast<int>(tensor.type())) : name);
 }
 
-Model::Model(std::span<const std::byte> bytes) : bytes_(bytes) {
-  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+Model::Model(std::span<const std::byte> bytes, GraphBuilder& builder) : bytes_(bytes), builder_(builder) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(uint64_t) != 0) {
+    aligned_.assign(bytes.begin(), bytes.end());
+    bytes_ = aligned_;
+  }
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes_.data());
   flatbuffers::Verifier verifier(data, std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
   if (!schema::VerifyModelBuffer(verifier))
     throw InputError("expected a TFLite model, but this is not one, or is truncated or damaged");
@@ -141,24 +129,36 @@ std::string Model::type_of(const schema::Operator& op) const {
   return name.empty() ? fmt::format("builtin {}", static_cast<int>(builtin)) : name;
 }
 
-std::optional<Tensor> Model::constant(const schema::Tensor& tensor) const {
-  std::span<const std::byte> data;
-  if (tensor.buffer() != 0) {
-    const schema::Buffer& buffer = entry_of(root_->buffers(), tensor.buffer(), "buffer");
-    if (buffer.offset() > 1) {
-      if (buffer.offset() > bytes_.size() || buffer.size() > bytes_.size() - buffer.offset())
-        throw InputError("the file is truncated");
-      data = bytes_.subspan(buffer.offset(), buffer.size());
-    } else if (buffer.data()) {
-      data = std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
-    }
+std::span<const std::byte> Model::data_of(const schema::Tensor& tensor) const {
+  if (tensor.buffer() == 0) return {};
+  const schema::Buffer& buffer = entry_of(root_->buffers(), tensor.buffer(), "buffer");
+  if (buffer.offset() > 1) {
+    if (buffer.offset() > bytes_.size() || buffer.size() > bytes_.size() - buffer.offset())
+      throw InputError("the file is truncated");
+    return bytes_.subspan(buffer.offset(), buffer.size());
   }
+  return buffer.data() ? std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()))
+                       : std::span<const std::byte>();
+}
+
+Term Model::constant(const schema::Tensor& tensor) {
+  const std::span<const std::byte> data = data_of(tensor);
   const Shape shape = to_integers(tensor.shape());
   check_limits(shape);
-  if (data.empty() && !tensor.sparsity() && element_count(shape) > 0) return std::nullopt;
-  if (tensor.type() == Type::INT4 && !tensor.sparsity()) return unpack_int4({DType::Int8, shape}, data);
-  const TensorType type = {dtype_of(tensor), shape};
-  return tensor.sparsity() ? densify(type, *tensor.sparsity(), data) : tensor_from_bytes(type, data);
+  const int64_t count = element_count(shape);
+  if (tensor.sparsity()) {
+    const Integers offsets = sparse_offsets(shape, *tensor.sparsity(), std::ssize(bytes_));
+    return densified(builder_, shape, offsets,
+                     tensor_from_bytes({dtype_of(tensor), {std::ssize(offsets)}}, data));
+  }
+  if (data.empty() && count > 0) return {};
+  Term& shared = constants_[{data.data(), data.size(), tensor.type()}];
+  if (!shared) {
+    shared =
+        builder_.constant(tensor.type() == Type::INT4 ? unpack_int4({DType::Int8, shape}, data)
+                                                      : tensor_from_bytes({dtype_of(tensor), shape}, data));
+  }
+  return reshape(shared, shape);
 }
 
 }  // namespace tilewright::importers::tflite

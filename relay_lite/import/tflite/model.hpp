@@ -3,6 +3,9 @@
 
 #include <tilewright_tflite_generated.h>
 
+#include <cstring>
+#include <tuple>
+
 #include "relay_lite/import/importer.hpp"
 
 namespace tilewright::importers::tflite {
@@ -12,7 +15,11 @@ namespace schema = tilewright_tflite;
 /// A missing list is an empty one.
 template <typename T>
 Integers to_integers(const flatbuffers::Vector<T>* list) {
-  return list ? Integers(list->begin(), list->end()) : Integers();
+  if (!list || list->size() == 0) return {};
+  // Only a list's length is sure to be aligned, and its elements may be wider.
+  std::vector<T> elements(list->size());
+  std::memcpy(elements.data(), list->Data(), elements.size() * sizeof(T));
+  return {elements.begin(), elements.end()};
 }
 
 template <typename T>
@@ -28,19 +35,27 @@ DType dtype_of(const schema::Tensor& tensor);
 
 class Model {
  public:
-  /// `bytes` must outlive the model.
-  explicit Model(std::span<const std::byte> bytes);
+  /// `bytes` must outlive the model. Its constants go to `builder`.
+  Model(std::span<const std::byte> bytes, GraphBuilder& builder);
 
+  GraphBuilder& builder() const { return builder_; }
   const schema::SubGraph& subgraph(int64_t index) const {
     return entry_of(root_->subgraphs(), index, "subgraph");
   }
   /// Such as "CONV_2D", or a custom operator's own name.
   std::string type_of(const schema::Operator& op) const;
-  /// The tensor's elements, made dense, if the file holds them.
-  std::optional<Tensor> constant(const schema::Tensor& tensor) const;
+  /// The tensor's elements, made dense; absent if the file does not hold them.
+  Term constant(const schema::Tensor& tensor);
 
  private:
+  std::span<const std::byte> data_of(const schema::Tensor& tensor) const;
+
   std::span<const std::byte> bytes_;
+  /// A copy of `bytes_`, if they came at an address that the format's fields cannot be read from.
+  std::vector<std::byte> aligned_;
+  GraphBuilder& builder_;
+  /// Tensors may share their data, and an unrolled loop reads its own on every trip.
+  std::map<std::tuple<const std::byte*, size_t, schema::TensorType>, Term> constants_;
   const schema::Model* root_ = nullptr;
 };
 

@@ -1,7 +1,6 @@
 // Operators that rearrange elements. They leave quantised values as they are stored.
 #include <algorithm>
 
-#include "ops/limits.hpp"
 #include "ops/shape_rules.hpp"
 #include "relay_lite/import/tflite/call.hpp"
 
@@ -49,8 +48,8 @@ Results convert_unpack(const Call& call) {
 }
 
 Results convert_split_v(const Call& call) {
-  const int64_t axis = call.fixed_integer(2);
-  Integers extents = call.fixed_integers(1);
+  const int64_t axis = fixed_integer(call.stored(2));
+  Integers extents = fixed_integers(call.stored(1));
   if (const auto open = std::ranges::find(extents, -1); open != extents.end()) {
     int64_t rest = call.stored(0).extent(axis);
     for (const int64_t extent : extents) rest -= std::clamp<int64_t>(extent, 0, kMaxTensorElements);
@@ -75,7 +74,7 @@ Results convert_strided_slice(const Call& call) {
   const int64_t entries = call.stored(1).extent(0);
   if (entries > kMaxTensorRank)
     throw InputError("it has {} bounds, and the limit is {}", entries, kMaxTensorRank);
-  const Integers steps = call.fixed_integers(3);
+  const Integers steps = fixed_integers(call.stored(3));
   if (std::ssize(steps) != entries) throw InputError("expected {} strides, got {}", entries, steps.size());
   const auto number = [&](int64_t value) { return call.builder().integers({value}); };
   Term x = call.stored(0);
@@ -95,11 +94,13 @@ Results convert_strided_slice(const Call& call) {
       x = gather(x, is_set(options.begin_mask(), entry) ? reshape(number(0), {}) : start, axis);
     } else {
       const int64_t far = steps[entry] > 0 ? kEnd : -kEnd;
-      const Term end = wide(pick(call.stored(2), 0, entry));
-      x = slice_between(
-          x, axis++, is_set(options.begin_mask(), entry) ? number(-far) : start,
-          is_set(options.end_mask(), entry) ? number(far) : (options.offset() ? start + end : end),
-          number(steps[entry]));
+      const Term bound = wide(pick(call.stored(2), 0, entry));
+      const Term begin = is_set(options.begin_mask(), entry) ? number(-far) : start;
+      Term end = is_set(options.end_mask(), entry) ? number(far) : (options.offset() ? start + bound : bound);
+      // Walking backwards from before the axis gives nothing, where ONNX's rule would start at its first
+      // element.
+      if (steps[entry] < 0) end = select(less(begin, -extent_of(x, axis)), number(kEnd), end);
+      x = slice_between(x, axis++, begin, end, number(steps[entry]));
     }
   }
   return x;
@@ -108,7 +109,7 @@ Results convert_strided_slice(const Call& call) {
 /// (beginnings, ends) from an [axes, 2] input, for axes that start at `first` of a tensor of `rank`.
 std::pair<Integers, Integers> pads_of(const Call& call, size_t input, int64_t first, int64_t axes,
                                       int64_t rank) {
-  const Integers pads = call.fixed_integers(input);
+  const Integers pads = fixed_integers(call.stored(input));
   if (std::ssize(pads) != 2 * axes || first + axes > rank || !is_static(pads))
     throw InputError("expected {} non-negative pads, got {}", 2 * axes, to_string(pads));
   Integers begin(rank), end(rank);
@@ -141,7 +142,7 @@ Results convert_mirror_pad(const Call& call) {
 }
 
 Integers block_of(const Call& call) {
-  Integers block = call.fixed_integers(1);
+  Integers block = fixed_integers(call.stored(1));
   if (block.empty() || std::ranges::min(block) < 1)
     throw InputError("the block cannot be {}", to_string(block));
   check_limits(block);
@@ -186,7 +187,7 @@ Results convert_tile(const Call& call) {
 
 Results convert_reverse(const Call& call) {
   Term x = call.stored(0);
-  for (const int64_t axis : call.fixed_integers(1)) x = reverse(x, axis);
+  for (const int64_t axis : fixed_integers(call.stored(1))) x = reverse(x, axis);
   return x;
 }
 
@@ -213,8 +214,8 @@ Results convert_scatter_nd(const Call& call) {
 Results convert_one_hot(const Call& call) {
   const int64_t axis = call.options<schema::OneHotOptions>().axis();
   const Term indices = unsqueeze(call.stored(0), {axis});
-  const Term classes =
-      align(iota(call.builder(), call.fixed_integer(1), indices.dtype()), indices.axis(axis), indices.rank());
+  const Term classes = align(iota(call.builder(), fixed_integer(call.stored(1)), indices.dtype()),
+                             indices.axis(axis), indices.rank());
   return select(equal(indices, classes), call[2], call[3]);
 }
 
@@ -227,7 +228,8 @@ Operators movement_operators() {
       {"BATCH_TO_SPACE_ND", convert_batch_to_space},
       {"BROADCAST_ARGS",
        [](C c) -> Results {
-         return c.builder().integers(broadcast_shapes(c.fixed_integers(0), c.fixed_integers(1)));
+         return c.builder().integers(
+             broadcast_shapes(fixed_integers(c.stored(0)), fixed_integers(c.stored(1))));
        }},
       {"BROADCAST_TO", [](C c) -> Results { return broadcast_as(c.stored(0), wide(c.stored(1))); }},
       {"CONCATENATION", convert_concatenation},
@@ -237,7 +239,7 @@ Operators movement_operators() {
              depth_to_space(channels_first(c.stored(0)), c.options<schema::DepthToSpaceOptions>().block()));
        }},
       {"EMBEDDING_LOOKUP", [](C c) -> Results { return gather(c[1], c.stored(0), 0); }},
-      {"EXPAND_DIMS", [](C c) -> Results { return unsqueeze(c.stored(0), {c.fixed_integer(1)}); }},
+      {"EXPAND_DIMS", [](C c) -> Results { return unsqueeze(c.stored(0), {fixed_integer(c.stored(1))}); }},
       {"FILL", [](C c) -> Results { return broadcast_as(c.stored(1), wide(c.stored(0))); }},
       {"GATHER", convert_gather},
       {"GATHER_ND",
@@ -264,13 +266,15 @@ Operators movement_operators() {
              space_to_depth(channels_first(c.stored(0)), c.options<schema::SpaceToDepthOptions>().block()));
        }},
       {"SPLIT",
-       [](C c) -> Results { return split_evenly(c.stored(1), c.fixed_integer(0), c.output_count()); }},
+       [](C c) -> Results {
+         return split_evenly(c.stored(1), fixed_integer(c.stored(0)), c.output_count());
+       }},
       {"SPLIT_V", convert_split_v},
       {"SQUEEZE", convert_squeeze},
       {"STRIDED_SLICE", convert_strided_slice},
       {"TILE", convert_tile},
       {"TOPK_V2", [](C c) -> Results { return top_k(c.stored(0), c.stored(1)); }, kOnReference},
-      {"TRANSPOSE", [](C c) -> Results { return transpose(c.stored(0), c.fixed_integers(1)); }},
+      {"TRANSPOSE", [](C c) -> Results { return transpose(c.stored(0), fixed_integers(c.stored(1))); }},
       {"UNPACK", convert_unpack},
       {"WHERE",
        [](C c) -> Results { return transpose(c.builder().add(ops::NonZero{}, {c.stored(0)}), {1, 0}); },
