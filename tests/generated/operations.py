@@ -194,6 +194,9 @@ def reduction(s, x):
     if kind == "Prod":
         need(count <= 20)
         x = s.add("Add", s.add("Mul", s.add("Tanh", x), 0.125), 1.0)
+    if kind in ("Mean", "Sum") and x.size < 3 * count:
+        # An error is measured against the largest result, and a lone sum may happen to cancel.
+        x = positive(s, x)
     y = s.add(f"Reduce{kind}", x, axes, keepdims=s.pick(0, 1))
     return s.add("Mul", y, 1 / count) if kind in ("Sum", "L1", "L2", "SumSquare") and count > 8 else y
 
