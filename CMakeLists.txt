@@ -6,6 +6,7 @@ option(TILEWRIGHT_AGENT "Without the compiler, still build tilewright-agent" ON)
 option(TILEWRIGHT_PYTHON "Build the Python package" ON)
 option(TILEWRIGHT_TESTS "Build the tests and the examples; without the compiler, the runtime's tests"
        ${TILEWRIGHT_COMPILER})
+option(TILEWRIGHT_FUZZ "Instrument everything for the fuzz targets; needs clang. See scripts/fuzz" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Layers.cmake)

@@ -18,3 +18,7 @@ foreach(folder IN LISTS entries)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(TILEWRIGHT_COMPILER)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)
+endif()
