@@ -14,6 +14,9 @@ target_compile_definitions(_core PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}"
 target_compile_options(_core PRIVATE -O0)
 # onnx and torch bring their own protobuf, so nothing of the static libraries may be visible to them.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+# A RUNPATH would hide the interpreter's own search path. Under conda the system's older libstdc++ would then be
+# loaded, and torch could no longer be imported after this module.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
 # build/python/tilewright is the package as it is installed: the worker lies beside the module.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)

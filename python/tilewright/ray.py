@@ -58,10 +58,15 @@ class FarmResult:
         return not self.problems
 
 
-def devices(kind: str) -> list[Device]:
-    """The devices of the cluster's living nodes whose resource is `kind` or `kind@...`."""
+def _require_cluster() -> None:
+    # Ray would otherwise start a cluster of its own, without any device.
     if not ray.is_initialized():
         raise tilewright.InputError("not connected to a Ray cluster: call ray.init(address) first")
+
+
+def devices(kind: str) -> list[Device]:
+    """The devices of the cluster's living nodes whose resource is `kind` or `kind@...`."""
+    _require_cluster()
     return sorted(
         Device(node["NodeID"], resource, node["NodeManagerAddress"])
         for node in ray.nodes()
@@ -114,6 +119,7 @@ def _work(
 
 class _Farm:
     def __init__(self, graph: tilewright.Graph, kind: str, records: tilewright.Records) -> None:
+        _require_cluster()
         self.result = FarmResult()
         self.settings: set[tuple[str, str]] = set()
         self._kind = kind
@@ -199,19 +205,19 @@ def tune(
     db: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> FarmResult:
-    """Deals the model's kernels out to the cluster's devices of one `kind`, and merges their records into `db`.
+    """Deals the model's kernels out to the cluster's devices of one `kind`, and merges their records in `db`.
 
     The budget is wall time, spent in rounds. After each, the records are merged and the kernels are dealt out
-    again, so a device that fails costs one round, and one that joins is used from the next. `trials` limits all
-    the devices together, rounded up to a whole share for each. The other options are those of `tilewright.tune`.
+    again, so a device that fails costs one round, and one that joins is used from the next. `trials` limits
+    all the devices together, rounded up to a whole share for each. The other options are those of
+    `tilewright.tune`.
     """
-    for name in {"device", "remote", "remotes", "part", "parts"} & options.keys():
-        raise TypeError(f"unexpected keyword argument '{name}': the cluster's resources name the devices")
+    if misplaced := sorted({"device", "remote", "remotes", "part", "parts"} & options.keys()):
+        raise TypeError(f"unexpected keywords {misplaced}: the cluster's resources name the devices")
     rounds = math.ceil(_seconds(budget) / _seconds(round_length))
     records = tilewright.Records(db)
     # A database that cannot be written is refused before any device has worked.
     _merge(records, b"")
-    devices(kind)
     farm = _Farm(graph, kind, records)
     options["target"] = target
     for number in range(rounds):

@@ -1,5 +1,7 @@
 import gc
+import importlib.util
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -164,16 +166,27 @@ def test_the_onnx_backend_compiles_again_when_a_shape_or_a_shape_input_changes()
     assert_close(onnx_backend.run_node(helper.make_node("Neg", ["a"], ["b"]), [X])[0], -X)
 
 
-@pytest.mark.parametrize("order", ["tilewright, onnx, onnxruntime", "onnxruntime, onnx, tilewright"])
+def import_orders():
+    """Each package first and last, and each pair both ways round."""
+    names = ["tilewright", "onnx", "onnxruntime"] + (["torch"] if importlib.util.find_spec("torch") else [])
+    rotations = [names[start:] + names[:start] for start in range(len(names))]
+    return [", ".join(order[::step]) for order in rotations for step in (1, -1)]
+
+
+@pytest.mark.parametrize("order", import_orders())
 def test_imports_beside_other_users_of_protobuf(order):
     code = f"""import {order}
-from bench.networks import make_network
-model = make_network("mobilenet_v2").SerializeToString()
+model = onnx.load("tests/fixtures/version1/model.onnx").SerializeToString()
 assert tilewright.load(model).outputs[0][0] == onnxruntime.InferenceSession(model).get_outputs()[0].name
 """
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": ":".join(sys.path)}, check=True
     )
+
+
+def test_a_graph_survives_pickling():
+    session = tw.Session(tw.compile(pickle.loads(pickle.dumps(dense_layer())), "reference"))
+    assert_close(session.run({"x": X})["y"], EXPECTED)
 
 
 @pytest.mark.parametrize("scripted", [False, True])
