@@ -190,7 +190,7 @@ class _Farm:
 
 
 def _seconds(time: str | float) -> float:
-    return parse_duration(time if isinstance(time, str) else f"{time:f}")
+    return float(parse_duration(time if isinstance(time, str) else f"{time:f}"))
 
 
 def tune(
