@@ -48,4 +48,4 @@ struct FaultLayer {
 
 }  // namespace tilewright
 
-extern "C" tilewright::FaultLayer& fault_layer();
+tilewright::FaultLayer& fault_layer();

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <thread>
 
 #include "runtime/binding.hpp"
 #include "runtime/opencl/queue.hpp"
@@ -38,6 +39,22 @@ TEST_P(AnySession, RunsAgainAndAgain) {
   Session session(two_additions(GetParam()));
   for (const float start : {1.F, 5.F})
     EXPECT_EQ(session.run({{"x", ramp(64, start)}}).at("y").to_doubles(), two_additions_result(64, start));
+}
+
+TEST_P(AnySession, ThreadsShareOneSessionWhileTheyMakeTheirOwn) {
+  const Package package = two_additions(GetParam());
+  Session shared(package);
+  std::vector<std::jthread> threads(4);
+  for (size_t index = 0; index < threads.size(); ++index) {
+    threads[index] = std::jthread([&, start = static_cast<float>(index)] {
+      Session own(package);
+      for (int round = 0; round < 50; ++round) {
+        for (Session* session : {&shared, &own})
+          EXPECT_EQ(session->run({{"x", ramp(64, start)}}).at("y").to_doubles(),
+                    two_additions_result(64, start));
+      }
+    });
+  }
 }
 
 TEST_P(AnySession, RunsOnEmptyBuffers) {

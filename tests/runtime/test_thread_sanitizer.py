@@ -19,6 +19,8 @@ def test_no_data_race():
     subprocess.check_call([cmake, "--build", build, "--target", "runtime_test", "-j", str(os.cpu_count())])
     # The driver is not instrumented, so its own threads' synchronisation cannot be seen.
     environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=1"}
+    # Intel's driver opens a library in a way that the sanitizer refuses.
+    environment["OCL_ICD_VENDORS"] = "pocl.icd"
     del environment["TILEWRIGHT_FULL"]
     # The sanitizer needs a fixed layout of the address space.
     subprocess.check_call(["setarch", "-R", build / "bin/runtime_test", "--gtest_brief=1"], env=environment)
