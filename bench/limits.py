@@ -37,10 +37,12 @@ def constant(name: str, value: object) -> Node:
     return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.asarray(value)))
 
 
+def stored(model: onnx.ModelProto) -> bytes:
+    return bytes(model.SerializeToString())
+
+
 def parsed(text: str) -> bytes:
-    return onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": 18]> graph {text}'
-    ).SerializeToString()
+    return stored(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> graph {text}'))
 
 
 def field(number: int, contents: bytes) -> bytes:
@@ -77,13 +79,13 @@ def doubling_functions(depth: int) -> bytes:
 
 def many_outputs(count: int) -> bytes:
     nodes = [helper.make_node("Relu", ["x"], [f"y{n}"]) for n in range(count)]
-    return model_of(nodes, [2], [node.output[0] for node in nodes]).SerializeToString()
+    return stored(model_of(nodes, [2], [node.output[0] for node in nodes]))
 
 
 def huge_sparse_tensor() -> bytes:
     values, offsets = numpy_helper.from_array(np.ones(1, np.float32)), numpy_helper.from_array(np.array([0]))
     sparse = helper.make_sparse_tensor(values, offsets, [2**30])
-    return model_of([helper.make_node("Constant", [], ["y"], sparse_value=sparse)], [2]).SerializeToString()
+    return stored(model_of([helper.make_node("Constant", [], ["y"], sparse_value=sparse)], [2]))
 
 
 # Each gives a model, and what its refusal says.
