@@ -6,6 +6,23 @@
 namespace tilewright::ir {
 namespace {
 
+/// Where along a spatial axis the window of an output starts, which may be in the padding.
+Expr window_start(const ops::Sliding& sliding, size_t axis, const Expr& output) {
+  return affine(output, sliding.strides[axis], -sliding.pads_begin[axis]);
+}
+
+Expr is_inside(const Expr& position, int64_t extent) {
+  return position >= 0 && position < static_cast<int>(extent);
+}
+
+/// Reads an element at coordinates whose spatial ones may be in the padding, as the nearest that exists.
+Expr nearest(Operands& operands, ValueId source, Coordinates at) {
+  const Shape& shape = operands.graph().type(source).shape;
+  for (size_t axis = 2; axis < at.size(); ++axis)
+    at[axis] = Halide::clamp(at[axis], 0, static_cast<int>(shape[axis]) - 1);
+  return operands.at(source, at);
+}
+
 /// Everything but what is summed.
 Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& window, const Expr& padding) {
   const ValueId source = operands.anchor()->inputs[0];
@@ -20,8 +37,7 @@ Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& wi
     Coordinates at = unflatten(line, line_shape);
     const Coordinates tap = unflatten(tap_line, tap_shape);
     for (size_t axis = 0; axis < last; ++axis) {
-      at[axis + 1] = affine(at[axis + 1], sliding.strides[axis], -sliding.pads_begin[axis]) +
-                     affine(tap[axis], sliding.dilations[axis]);
+      at[axis + 1] = window_start(sliding, axis, at[axis + 1]) + affine(tap[axis], sliding.dilations[axis]);
     }
     return at;
   };
@@ -37,8 +53,7 @@ Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& wi
   result.line_exists = [=](const Expr& line, const Expr& tap_line) {
     const Coordinates at = positions(line, tap_line);
     Expr exists = Halide::cast<bool>(true);
-    for (size_t axis = 1; axis <= last; ++axis)
-      exists = exists && at[axis] >= 0 && at[axis] < static_cast<int>(input[axis + 1]);
+    for (size_t axis = 1; axis <= last; ++axis) exists = exists && is_inside(at[axis], input[axis + 1]);
     return exists;
   };
   result.input = [=, &operands](const Expr& channel, const Expr& line, const Expr& tap_line,
@@ -47,9 +62,7 @@ Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& wi
     const Expr x = affine(position, 1, -sliding.pads_begin[last]);
     at.insert(at.begin() + 1, multiplier == 1 ? channel : channel / multiplier);
     at.push_back(x);
-    for (size_t axis = 2; axis < at.size(); ++axis)
-      at[axis] = Halide::clamp(at[axis], 0, static_cast<int>(input[axis]) - 1);
-    return Halide::select(x >= 0 && x < static_cast<int>(input.back()), operands.at(source, at), padding);
+    return Halide::select(is_inside(x, input.back()), nearest(operands, source, at), padding);
   };
   result.finish = [=, &operands](const Expr& total, const Expr& channel, const Expr& line, const Expr& x) {
     Coordinates at = unflatten(line, line_shape);
@@ -90,8 +103,8 @@ Window pooling(Operands& operands, const ops::Pool& pool) {
     const bool padded = pool.kind == ops::PoolKind::AverageWithPadding;
     Expr count = 1;
     for (size_t axis = 0; axis < pool.window.size(); ++axis) {
-      count *= taps_within(affine(at[axis + 1], sliding.strides[axis], -sliding.pads_begin[axis]),
-                           pool.window[axis], sliding.dilations[axis], padded ? -sliding.pads_begin[axis] : 0,
+      count *= taps_within(window_start(sliding, axis, at[axis + 1]), pool.window[axis],
+                           sliding.dilations[axis], padded ? -sliding.pads_begin[axis] : 0,
                            input.shape[axis + 2] + (padded ? sliding.pads_end[axis] : 0));
     }
     return finish(divide(total, Halide::cast(type, count)), channel, line, x);
@@ -149,14 +162,11 @@ Expr depthwise_element(Operands& operands, const Node& node, const Coordinates& 
     Coordinates source = at;
     Expr inside = Halide::cast<bool>(true);
     for (size_t axis = 2; axis < at.size(); ++axis) {
-      const int size = static_cast<int>(input[axis]);
       const int64_t offset = tap / tap_strides[axis] % filter[axis] * sliding.dilations[axis - 2];
-      const Expr position =
-          affine(at[axis], sliding.strides[axis - 2], offset - sliding.pads_begin[axis - 2]);
-      inside = inside && position >= 0 && position < size;
-      source[axis] = Halide::clamp(position, 0, size - 1);
+      source[axis] = affine(window_start(sliding, axis - 2, at[axis]), 1, offset);
+      inside = inside && is_inside(source[axis], input[axis]);
     }
-    const Expr value = operands.at(node.inputs[0], source);
+    const Expr value = nearest(operands, node.inputs[0], source);
     const Expr term = Halide::select(inside, value, literal(value.type(), 0)) *
                       packed_weight(operands, node.inputs[1], at[1], tap);
     sum = tap == 0 ? term : sum + term;

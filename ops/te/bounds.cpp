@@ -226,10 +226,6 @@ std::optional<Range> exact_range(const Node& node, std::span<const Range> operan
                                                                                          : std::nullopt;
 }
 
-bool is_always_inside(const Node& read, size_t axis) {
-  return read.operands[axis]->range.within(positions(read, axis));
-}
-
 void check_bounds(const Expr& body) {
   std::set<const Node*> seen;
   BoundsChecker().visit(*body, seen);

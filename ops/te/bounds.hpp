@@ -10,9 +10,6 @@ Range full_range(DType dtype);
 /// The range of an Apply whose operands lie in `operands`, if it is an integer that provably does not wrap.
 std::optional<Range> exact_range(const Node& node, std::span<const Range> operands);
 
-/// Whether a Read's index is within the axis everywhere, and not only where a Select chooses it.
-bool is_always_inside(const Node& read, size_t axis);
-
 /// Throws InputError unless each read is inside its tensor wherever its value is chosen. Ranges settle most
 /// indices. The others are tried at every point, which also finds the place to name in the message.
 void check_bounds(const Expr& body);
