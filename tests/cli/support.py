@@ -42,6 +42,14 @@ def faults(**settings):
     return {"OPENCL_LAYERS": str(LIB / "libfault_layer.so"), "TILEWRIGHT_CACHE_DIR": "", **chosen}
 
 
+def oclgrind():
+    """The environment in which Oclgrind is the driver, and reports races and stray accesses on stderr."""
+    library = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+    if not library.exists():
+        pytest.skip("Oclgrind is not installed")
+    return {"OCL_ICD_VENDORS": str(library), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1"}
+
+
 def save_model(path, nodes, shape, weights=None):
     """A float model from "x" to "y". Each node is (operator, name, inputs), and its output takes its name."""
     made = [helper.make_node(operator, inputs, [name], name=name) for operator, name, inputs in nodes]

@@ -80,7 +80,12 @@ void try_onnx(std::string_view input) {
       input.size());
 }
 
-void try_tflite(std::string_view input) { run(importers::import_tflite(bytes_of(input), {}), input.size()); }
+void try_tflite(std::string_view input) {
+  // A model in a caller's memory may start at any address.
+  const size_t shift = input.size() / 4 % 2;
+  const std::string shifted = std::string(shift, ' ').append(input);
+  run(importers::import_tflite(bytes_of(shifted).subspan(shift), {}), input.size());
+}
 
 void try_caffe(std::string_view input) {
   const std::string_view text = input.substr(0, input.find('\0'));

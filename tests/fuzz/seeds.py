@@ -11,7 +11,14 @@ import numpy as np
 
 from tests.generated.graphs import generate
 from tests.generated.sketch import model_of
-from tests.relay_lite import test_caffe, test_onnx, test_onnx_operators, test_tflite
+from tests.relay_lite import (
+    test_caffe,
+    test_onnx,
+    test_onnx_operators,
+    test_tflite,
+    tflite_cases,
+    tflite_writer,
+)
 from tests.relay_lite.support import SHARED, floats, tilewright, with_inputs
 
 LARGEST = 16_000
@@ -48,12 +55,12 @@ def onnx_files(folder):
 
 def tflite_files(folder):
     path = folder / "model.tflite"
-    models = [[case] for case in test_tflite.LAYERS + test_tflite.REQUANTISED]
+    models = [[case] for case in tflite_cases.LAYERS + tflite_cases.REQUANTISED]
     models.append(test_tflite.sparse_sum())
     for layers in [*models, test_tflite.spectrogram("REAL"), test_tflite.unpooling(), test_tflite.warps()]:
-        test_tflite.write_model(path, layers)
+        tflite_writer.write_model(path, layers)
         yield path.read_bytes()
-    test_tflite.write_loop(path, 3)
+    tflite_writer.write_loop(path, 3)
     yield path.read_bytes()
 
 
@@ -137,6 +144,9 @@ def package_with_own_operator(folder):
 
 def packages(folder):
     yield package_with_own_operator(folder), {"x": floats(3, 3)}, "reference"
+    lookup = test_onnx.save(folder, "(int64[2] x) => (y) { i = Neg(x)  y = Gather(t, i) }", t=floats(3))
+    tilewright("compile", lookup, "--simulate", "adreno-650", "-o", folder / "model.twp")
+    yield (folder / "model.twp").read_bytes(), {"x": np.int64([1, 2])}, "adreno"
     for index, (path, inputs) in enumerate(small_models(folder)):
         if index < 8 or index % 2 == 0:
             target = "reference" if index % 12 != 10 else ["cpu", "adreno"][index % 24 // 12]

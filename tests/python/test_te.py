@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,12 +9,12 @@ from onnx import helper, numpy_helper
 
 import tilewright as tw
 from examples.new_operator import matmul
+from tests.cli.support import oclgrind
 from tests.python import te_cases
 from tests.python.te_cases import assert_close, normal, run
 from tilewright import ops, te
 
 FULL = "TILEWRIGHT_FULL" in os.environ
-OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 TARGETS = ["cpu", "opencl", "intel_gen9", "mali", "adreno"]
 
 
@@ -83,15 +82,7 @@ def test_no_schedule_changes_the_result(seed, target):
 
 
 def test_staged_kernels_have_no_race_and_no_stray_access():
-    if not OCLGRIND.exists():
-        pytest.skip("Oclgrind is not installed")
-    environment = {
-        "OCL_ICD_VENDORS": str(OCLGRIND),
-        "OCLGRIND_DATA_RACES": "1",
-        "OCLGRIND_UNIFORM_WRITES": "1",
-        "OCLGRIND_INST_COUNTS": "1",
-        "PYTHONPATH": ":".join(sys.path),
-    }
+    environment = oclgrind() | {"OCLGRIND_INST_COUNTS": "1", "PYTHONPATH": ":".join(sys.path)}
     done = subprocess.run(
         [sys.executable, "-m", te_cases.__name__],
         capture_output=True,

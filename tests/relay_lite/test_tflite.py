@@ -1,165 +1,27 @@
 """One-operator TFLite models, against TFLite's reference kernels."""
 
 import struct
-from dataclasses import dataclass
 
-import flatbuffers
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
 from bench.limits import cap_memory
 from tests.relay_lite.support import TARGETS, RefusedError, assert_agree, floats, run, tilewright
-
-SAME, VALID = 0, 1
-RELU, RELU6, TANH = 1, 3, 4
-
-
-@dataclass
-class Tensor:
-    """An operand: an input of the model, or a constant or a variable."""
-
-    array: np.ndarray
-    role: str = "input"
-    scale: list | None = None
-    zero_point: int = 0
-    axis: int = 0
-    # Fields of the stored tensor to overwrite.
-    fields: dict | None = None
-
-
-def real(*shape, seed=0):
-    return Tensor(floats(*shape, seed=seed))
-
-
-def weights(*shape, seed=1):
-    return Tensor(floats(*shape, seed=seed), "constant")
-
-
-def ints(values, role="constant"):
-    return Tensor(np.array(values, np.int32), role)
-
-
-def number(value):
-    return Tensor(np.array(value, np.float32), "constant")
-
-
-def quantised(*shape, scale=(0.05,), zero_point=0, dtype=np.int8, role="input", axis=0):
-    lowest = 0 if dtype == np.uint8 else -127
-    return Tensor(
-        np.random.default_rng(shape).integers(lowest, lowest + 255, shape).astype(dtype),
-        role,
-        list(scale),
-        zero_point,
-        axis,
-    )
-
-
-def sparse(segments, indices, shape=(2, 6)):
-    """Rows of which some blocks, of two elements each, are stored."""
-
-    def level(extent=0, *lists):
-        axis = schema.DimensionMetadataT()
-        axis.format, axis.denseSize = len(lists) // 2, extent
-        for name, values in zip(["arraySegments", "arrayIndices"], lists, strict=False):
-            vars(axis).update(
-                {f"{name}Type": schema.SparseIndexVector.Int32Vector, name: schema.Int32VectorT()}
-            )
-            getattr(axis, name).values = values
-        return axis
-
-    layout = schema.SparsityParametersT()
-    layout.traversalOrder, layout.blockMap = [0, 1, 2], [1]
-    layout.dimMetadata = [level(shape[0]), level(0, segments, indices), level(2)]
-    return Tensor(floats(2 * len(indices)), "constant", fields={"shape": list(shape), "sparsity": layout})
-
-
-def result(dtype=np.float32, scale=None, zero_point=0):
-    return Tensor(np.zeros((), dtype), "output", scale and [scale], zero_point)
-
-
-def options(name, **fields):
-    table = getattr(schema, f"{name}OptionsT")()
-    vars(table).update(fields)
-    return table
-
-
-def stored(tensor, name, buffers):
-    record = schema.TensorT()
-    record.name, record.shape, record.isVariable = name, list(tensor.array.shape), tensor.role == "variable"
-    record.type = getattr(schema.TensorType, tensor.array.dtype.name.upper())
-    if tensor.scale:
-        record.quantization = schema.QuantizationParametersT()
-        record.quantization.scale, record.quantization.quantizedDimension = tensor.scale, tensor.axis
-        record.quantization.zeroPoint = [tensor.zero_point] * len(tensor.scale)
-    if tensor.role == "constant":
-        record.buffer = len(buffers)
-        buffers.append(schema.BufferT())
-        buffers[-1].data = np.frombuffer(tensor.array.tobytes(), np.uint8)
-    vars(record).update(tensor.fields or {})
-    return record
-
-
-def add_subgraph(model, layers):
-    """Each layer is (name, operands, options, results). An operand may be None, or an earlier result."""
-    model.subgraphs.append(graph := schema.SubGraphT())
-    tensors = list(
-        {id(t): t for _, operands, _, results in layers for t in [*operands, *results] if t}.values()
-    )
-    index = {id(tensor): position for position, tensor in enumerate(tensors)}
-    graph.tensors = [
-        stored(tensor, f"t:{position}", model.buffers) for position, tensor in enumerate(tensors)
-    ]
-    graph.inputs = [index[id(tensor)] for tensor in tensors if tensor.role == "input"]
-    graph.operators = []
-    for name, operands, settings, results in layers:
-        code, operator = schema.OperatorCodeT(), schema.OperatorT()
-        code.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
-        code.version = 2 if name == "BROADCAST_TO" else 1
-        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
-        if isinstance(settings, bytes):
-            code.customCode, operator.customOptions = name, list(settings)
-        elif settings:
-            operator.builtinOptions = settings
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(settings).__name__[:-1])
-        operator.opcodeIndex = len(model.operatorCodes)
-        operator.inputs = [index.get(id(tensor), -1) for tensor in operands]
-        graph.outputs = operator.outputs = [index[id(tensor)] for tensor in results]
-        model.operatorCodes.append(code)
-        graph.operators.append(operator)
-    return {f"t:{position}": tensors[position].array for position in graph.inputs}
-
-
-def write_model(path, layers, *subgraphs, edit=None):
-    """Returns the arrays of the inputs. `edit` may change the model before it is written."""
-    model = schema.ModelT()
-    model.version, model.subgraphs, model.buffers, model.operatorCodes = 3, [], [schema.BufferT()], []
-    inputs = [add_subgraph(model, own) for own in [layers, *subgraphs]]
-    if edit:
-        edit(model)
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    path.write_bytes(builder.Output())
-    return inputs[0]
-
-
-def write_loop(path, trips):
-    """Counts from 0 up to `trips`."""
-    return write_model(
-        path,
-        [
-            layer(
-                "WHILE",
-                [ints([0])],
-                options("While", condSubgraphIndex=1, bodySubgraphIndex=2),
-                result(np.int32),
-            )
-        ],
-        [layer("LESS", [ints([0], "input"), ints([trips])], None, result(bool))],
-        [layer("ADD", [ints([0], "input"), ints([1])], options("Add"), result(np.int32))],
-    )
+from tests.relay_lite.tflite_cases import IMAGE, LAYERS, REQUANTISED, window
+from tests.relay_lite.tflite_writer import (
+    Tensor,
+    ints,
+    layer,
+    options,
+    real,
+    result,
+    sparse,
+    weights,
+    write_loop,
+    write_model,
+)
 
 
 def run_tflite(path, inputs, kernels=OpResolverType.BUILTIN_REF):
@@ -174,312 +36,6 @@ def run_tflite(path, inputs, kernels=OpResolverType.BUILTIN_REF):
         details["name"]: interpreter.get_tensor(details["index"])
         for details in interpreter.get_output_details()
     }
-
-
-def layer(name, operands, settings=None, *results):
-    return name, operands, settings, list(results) or [result()]
-
-
-def window(name, padding=SAME, **fields):
-    return options(name, padding=padding, strideH=2, strideW=3, **fields)
-
-
-def pool(**fields):
-    return window("Pool2D", filterHeight=3, filterWidth=2, **fields)
-
-
-def detection(**fields):
-    anchors = np.abs(floats(40, 4)) * 0.2 + 0.2
-    settings = {
-        "max_detections": 6,
-        "max_classes_per_detection": 1,
-        "num_classes": 3,
-        "nms_score_threshold": 0.1,
-        "nms_iou_threshold": 0.3,
-        "y_scale": 10.0,
-        "x_scale": 9.0,
-        "h_scale": 5.0,
-        "w_scale": 4.0,
-    }
-    operands = [real(1, 40, 4), real(1, 40, 4, seed=2), Tensor(anchors, "constant")]
-    return layer(
-        "TFLite_Detection_PostProcess",
-        operands,
-        bytes(flexbuffers.Dumps(settings | fields)),
-        *(result() for _ in range(4)),
-    )
-
-
-def lstm(coupled=False, extras=False):
-    width = 2 if extras else 4
-
-    def gates(*shape, first=0):
-        return [None if coupled and gate == 0 else weights(*shape, seed=first + gate) for gate in range(4)]
-
-    peepholes = gates(4, first=4)[:3] if extras else [None] * 3
-    projection = [weights(2, 4), weights(2)] if extras else [None] * 2
-    states = [Tensor(np.zeros((2, size), np.float32), "variable") for size in (width, 4)]
-    operands = [
-        real(2, 5, 3),
-        *gates(4, 3),
-        *gates(4, width),
-        *peepholes,
-        *gates(4),
-        *projection,
-        *states,
-        *(gates(4, first=8) if extras else [None] * 4),
-    ]
-    return layer(
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        operands,
-        options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH, cellClip=0.9),
-    )
-
-
-def bias(scale):
-    return Tensor(np.array([300, -2000, 5, 900], np.int32), "constant", [0.05 * value for value in scale])
-
-
-IMAGE = real(1, 7, 8, 4)
-POSITIVE = Tensor(np.abs(IMAGE.array) + 0.1)
-FLAGS = Tensor(IMAGE.array > 0)
-WHOLE = ints([-7, 7, -8, 3], "input")
-IMAGE8 = quantised(1, 7, 8, 4, zero_point=-9)
-OTHER8 = quantised(8, 4, scale=[0.02], zero_point=30)
-SCALES = [0.01, 0.002, 0.004, 0.03]
-BOXES = Tensor(np.sort(floats(20, 2, 2), axis=1).reshape(20, 4))
-
-LAYERS = [
-    *(
-        layer(name, [IMAGE])
-        for name in [
-            "ABS",
-            "CEIL",
-            "COS",
-            "ELU",
-            "EXP",
-            "FLOOR",
-            "HARD_SWISH",
-            "LOGISTIC",
-            "LOG_SOFTMAX",
-            "NEG",
-            "RELU",
-            "RELU6",
-            "RELU_0_TO_1",
-            "RELU_N1_TO_1",
-            "ROUND",
-            "SIGN",
-            "SIN",
-            "SQUARE",
-            "TANH",
-            "ZEROS_LIKE",
-        ]
-    ),
-    *(layer(name, [POSITIVE]) for name in ["LOG", "RSQRT", "SQRT"]),
-    *(
-        layer(name, [IMAGE, real(8, 1)])
-        for name in ["FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "MINIMUM", "PRELU", "SQUARED_DIFFERENCE"]
-    ),
-    *(
-        layer(name.upper(), [IMAGE, real(4)], options(name, fusedActivationFunction=RELU6))
-        for name in ["Add", "Sub", "Mul", "Div"]
-    ),
-    *(
-        layer(name, [WHOLE, ints([3])], None, result(np.bool_))
-        for name in ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
-    ),
-    *(
-        layer(name, [WHOLE, ints([2, -2, -4, 5])], None, result(np.int32))
-        for name in ["FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR"]
-    ),
-    *(
-        layer(name, [IMAGE, ints([1, -1])], options("Reducer", keepDims=name == "SUM"))
-        for name in ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"]
-    ),
-    *(
-        layer(name, [FLAGS, ints([3])], options("Reducer"), result(np.bool_))
-        for name in ["REDUCE_ALL", "REDUCE_ANY"]
-    ),
-    *(
-        layer(name, [IMAGE], pool(fusedActivationFunction=RELU))
-        for name in ["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"]
-    ),
-    *(
-        layer(
-            name, [IMAGE, ints([21, 6])], options(table, alignCorners=mode == 1, halfPixelCenters=mode == 2)
-        )
-        for name, table in [
-            ("RESIZE_BILINEAR", "ResizeBilinear"),
-            ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
-        ]
-        for mode in range(3)
-    ),
-    *(
-        layer("MIRROR_PAD", [IMAGE, ints([[0, 0], [2, 1], [0, 3], [1, 0]])], options("MirrorPad", mode=mode))
-        for mode in range(2)
-    ),
-    layer("POW", [POSITIVE, real(4)]),
-    layer("ATAN2", [IMAGE, real(1, 7, 8, 4, seed=3)]),
-    layer("ADD_N", [IMAGE, POSITIVE, IMAGE]),
-    layer("GELU", [IMAGE], options("Gelu", approximate=True)),
-    layer("LEAKY_RELU", [IMAGE], options("LeakyRelu", alpha=0.3)),
-    layer("FAKE_QUANT", [IMAGE], options("FakeQuant", min=-1.1, max=2.0, numBits=5)),
-    layer("SELECT", [Tensor(np.array([True, False])), real(2, 2), real(2, 2, seed=1)]),
-    layer("SELECT_V2", [FLAGS, IMAGE, real(4)]),
-    layer("CAST", [Tensor(np.array([0, 7, 255], np.uint8))]),
-    layer("SOFTMAX", [IMAGE], options("Softmax", beta=0.5)),
-    layer("L2_NORMALIZATION", [IMAGE], options("L2Norm")),
-    layer(
-        "LOCAL_RESPONSE_NORMALIZATION",
-        [IMAGE],
-        options("LocalResponseNormalization", radius=1, bias=2.0, alpha=0.5, beta=0.7),
-    ),
-    layer("CONV_2D", [IMAGE, weights(6, 3, 2, 2), weights(6)], window("Conv2D", dilationHFactor=2)),
-    layer(
-        "DEPTHWISE_CONV_2D",
-        [IMAGE, weights(1, 3, 2, 8), weights(8)],
-        window("DepthwiseConv2D", VALID, depthMultiplier=2),
-    ),
-    layer("CONV_3D", [real(1, 4, 5, 6, 2), weights(2, 3, 2, 2, 3)], window("Conv3D", strideD=1)),
-    layer(
-        "TRANSPOSE_CONV",
-        [ints([1, 13, 24, 3]), weights(3, 3, 4, 4), IMAGE, weights(3)],
-        window("TransposeConv"),
-    ),
-    layer(
-        "TRANSPOSE_CONV", [ints([1, 16, 25, 3]), weights(3, 3, 4, 4), IMAGE], window("TransposeConv", VALID)
-    ),
-    layer("FULLY_CONNECTED", [IMAGE, weights(5, 32), None], options("FullyConnected")),
-    layer("FULLY_CONNECTED", [IMAGE, weights(5, 4), weights(5)], options("FullyConnected", keepNumDims=True)),
-    layer("BATCH_MATMUL", [IMAGE, real(3, 8)], options("BatchMatMul", adjX=True, adjY=True)),
-    layer(
-        "ARG_MAX", [IMAGE, ints([2])], options("ArgMax", outputType=schema.TensorType.INT32), result(np.int32)
-    ),
-    layer("CUMSUM", [IMAGE, ints(1)], options("Cumsum", exclusive=True, reverse=True)),
-    layer("TOPK_V2", [IMAGE, ints(3)], None, result(), result(np.int32)),
-    layer("RESHAPE", [IMAGE], options("Reshape", newShape=[-1, 14])),
-    layer("SQUEEZE", [real(1, 3, 1)], options("Squeeze")),
-    layer("EXPAND_DIMS", [IMAGE, ints(-2)]),
-    layer("TRANSPOSE", [IMAGE, ints([2, 0, 3, 1])]),
-    layer("PACK", [IMAGE, POSITIVE], options("Pack", valuesCount=2, axis=-2)),
-    layer("UNPACK", [real(3, 2, 4)], options("Unpack", num=2, axis=1), result(), result()),
-    layer("SPLIT", [ints(-1), IMAGE], options("Split", numSplits=2), result(), result()),
-    layer("SPLIT_V", [IMAGE, ints([-1, 2]), ints(1)], options("SplitV", numSplits=2), result(), result()),
-    layer("SLICE", [IMAGE, ints([0, 2, 1, 0]), ints([1, -1, 3, 2])]),
-    layer(
-        "STRIDED_SLICE",
-        [IMAGE, ints([0, -2, 0, 1]), ints([1, 0, 5, 2]), ints([1, -2, 2, 1])],
-        options("StridedSlice", beginMask=4, endMask=2, shrinkAxisMask=8),
-    ),
-    layer(
-        "STRIDED_SLICE",
-        [IMAGE, ints([0, 0, 1]), ints([0, 0, 3]), ints([1, 1, 1])],
-        options("StridedSlice", ellipsisMask=1, newAxisMask=2),
-    ),
-    layer("STRIDED_SLICE", [real(3), ints([-9]), ints([0]), ints([-1])], options("StridedSlice", endMask=1)),
-    layer("RIGHT_SHIFT", [WHOLE, ints([40, -1, 2, 32])], None, result(np.int32)),
-    layer("ATAN2", [Tensor(np.float32([1, -1])), Tensor(np.float32([-0.0, -0.0]))]),
-    layer("PADV2", [IMAGE, ints([[0, 0], [2, 1], [0, 3], [1, 0]]), number(7)]),
-    layer("TILE", [IMAGE, ints([2, 1, 3, 2])]),
-    layer("REVERSE_V2", [IMAGE, ints([2])]),
-    layer("GATHER", [IMAGE, ints([[3, 0], [1, 1]], "input")], options("Gather", axis=2)),
-    layer(
-        "GATHER",
-        [real(2, 3, 4, 5), ints([[3, 0, 2], [1, 1, 0]], "input")],
-        options("Gather", axis=2, batchDims=1),
-    ),
-    layer("GATHER_ND", [IMAGE, ints([[0, 6], [0, 2]], "input")]),
-    layer("SCATTER_ND", [ints([[1], [3], [1]], "input"), real(3, 2), ints([5, 2])]),
-    layer("EMBEDDING_LOOKUP", [ints([2, 0], "input"), weights(3, 4)]),
-    layer("ONE_HOT", [ints([[2, 0, -1]], "input"), ints(3), number(5), number(1)], options("OneHot", axis=1)),
-    layer("FILL", [ints([2, 3]), Tensor(np.array(4, np.float32))]),
-    layer("RANGE", [ints(7, "input"), ints(-2), ints(-3)], None, result(np.int32)),
-    layer("SHAPE", [IMAGE], options("Shape", outType=schema.TensorType.INT32), result(np.int32)),
-    layer("BROADCAST_TO", [real(3, 1), ints([2, 3, 4])]),
-    layer("WHERE", [FLAGS], None, result(np.int64)),
-    layer("DEPTH_TO_SPACE", [real(1, 2, 3, 8)], options("DepthToSpace", blockSize=2)),
-    layer("SPACE_TO_DEPTH", [real(1, 4, 6, 3)], options("SpaceToDepth", blockSize=2)),
-    layer("SPACE_TO_BATCH_ND", [real(2, 5, 4, 3), ints([2, 3]), ints([[1, 0], [1, 1]])]),
-    layer("BATCH_TO_SPACE_ND", [real(12, 3, 2, 3), ints([2, 3]), ints([[1, 0], [1, 2]])]),
-    layer(
-        "NON_MAX_SUPPRESSION_V4",
-        [BOXES, real(20), ints(15), number(0.1), number(0)],
-        None,
-        result(np.int32),
-        result(np.int32),
-    ),
-    detection(),
-    detection(use_regular_nms=True, detections_per_class=3),
-    detection(max_classes_per_detection=2),
-    lstm(),
-    lstm(coupled=True),
-    lstm(extras=True),
-    # These match bit for bit.
-    layer(
-        "CONV_2D",
-        [IMAGE8, quantised(4, 3, 3, 4, scale=SCALES, role="constant"), bias(SCALES)],
-        window("Conv2D", fusedActivationFunction=RELU6),
-        result(np.int8, 0.1, -20),
-    ),
-    layer(
-        "DEPTHWISE_CONV_2D",
-        [IMAGE8, quantised(1, 3, 3, 4, scale=SCALES, role="constant", axis=3), bias(SCALES)],
-        window("DepthwiseConv2D", depthMultiplier=1),
-        result(np.int8, 0.1, 3),
-    ),
-    layer(
-        "TRANSPOSE_CONV",
-        [ints([1, 14, 24, 4]), quantised(4, 3, 3, 4, scale=SCALES, role="constant"), IMAGE8, bias(SCALES)],
-        window("TransposeConv"),
-        result(np.int8, 0.2, 3),
-    ),
-    layer(
-        "CONV_2D",
-        [
-            quantised(1, 7, 8, 4, zero_point=99, dtype=np.uint8),
-            quantised(4, 3, 3, 4, scale=[0.01], zero_point=140, dtype=np.uint8, role="constant"),
-            bias([0.01]),
-        ],
-        window("Conv2D"),
-        result(np.uint8, 0.3, 128),
-    ),
-    *(
-        layer(name.upper(), [IMAGE8, OTHER8], options(name), result(np.int8, 0.07, 5))
-        for name in ["Add", "Sub", "Mul"]
-    ),
-    *(
-        layer(name, [IMAGE8], pool(), result(np.int8, 0.05, -9))
-        for name in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]
-    ),
-    layer("PAD", [IMAGE8, ints([[0, 0], [2, 1], [0, 3], [1, 0]])], None, result(np.int8, 0.05, -9)),
-    layer("DEQUANTIZE", [IMAGE8]),
-]
-
-# These go through floats, and may differ by a step.
-REQUANTISED = [
-    layer("QUANTIZE", [IMAGE8], None, result(np.uint8, 0.03, 100)),
-    layer(
-        "FULLY_CONNECTED",
-        [IMAGE8, quantised(4, 32, scale=SCALES, role="constant"), bias(SCALES)],
-        options("FullyConnected"),
-        result(np.int8, 0.3, 3),
-    ),
-    layer("MEAN", [IMAGE8, ints([1, 2])], options("Reducer"), result(np.int8, 0.01, 4)),
-    layer("SOFTMAX", [IMAGE8], options("Softmax", beta=1.0), result(np.int8, 1 / 256, -128)),
-    layer("HARD_SWISH", [IMAGE8], None, result(np.int8, 0.03, -100)),
-    layer(
-        "RESIZE_BILINEAR",
-        [IMAGE8, ints([14, 16])],
-        options("ResizeBilinear", halfPixelCenters=True),
-        result(np.int8, 0.05, -9),
-    ),
-    layer(
-        "CONCATENATION",
-        [quantised(2, 3, dtype=np.uint8), quantised(1, 3, scale=[0.02], zero_point=7, dtype=np.uint8)],
-        options("Concatenation"),
-        result(np.uint8, 0.05),
-    ),
-]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -606,6 +162,39 @@ def test_a_loop_is_unrolled_up_to_a_limit(tmp_path):
     assert_agree(run(path, write_loop(path, 3)), {"t:1": np.int32([3])})
     with pytest.raises(RefusedError, match="past the limit of 4096 trips"):
         run(path, write_loop(path, 2**31 - 1))
+
+
+def test_the_trips_of_a_loop_share_its_weights(tmp_path):
+    def carry_two(model):
+        _, condition, body = model.subgraphs
+        body.outputs = [operator.outputs[0] for operator in body.operators]
+        condition.inputs.append(len(condition.tensors))
+        condition.tensors.append(condition.tensors[0])
+
+    path, table = tmp_path / "model.tflite", ints(np.arange(2, 250_000))
+    loop = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    inputs = write_model(
+        path,
+        [layer("WHILE", [ints([0]), ints([5], "input")], loop, result(np.int32), result(np.int32))],
+        [layer("LESS", [ints([0], "input"), ints([2000])], None, result(bool))],
+        [
+            layer("ADD", [ints([0], "input"), ints([1])], options("Add"), result(np.int32)),
+            layer("GATHER", [table, ints([0], "input")], options("Gather"), result(np.int32)),
+        ],
+        edit=carry_two,
+    )
+    np.savez(tmp_path / "in.npz", **inputs)
+    files = ["--input", tmp_path / "in.npz", "--output", tmp_path / "out.npz"]
+    # A megabyte for each trip would pass the cap.
+    tilewright("run", path, "--target", "reference", *files, preexec_fn=cap_memory)
+    assert np.load(tmp_path / "out.npz")["t:3"] == [4005]
+
+
+def test_a_layers_own_quantisation_is_refused(tmp_path):
+    path, settings = tmp_path / "model.tflite", options("FullyConnected", quantSpec=[1])
+    inputs = write_model(path, [layer("FULLY_CONNECTED", [real(2, 3), weights(4, 3)], settings)])
+    with pytest.raises(RefusedError, match="quantisation of the operator's own"):
+        run(path, inputs)
 
 
 def one(**fields):

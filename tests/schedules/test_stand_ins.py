@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.support import BIN, ROOT, as_json
+from tests.cli.support import BIN, ROOT, as_json, oclgrind
 
 FULL = "TILEWRIGHT_FULL" in os.environ
 INTEL_RUNTIME = Path(sys.prefix) / "lib" / "libintelocl.so"
-OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 DEVICES = ROOT.parent / "shared" / "devices.json"
 
 
@@ -60,19 +59,12 @@ def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, netw
 
 
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
-    if not OCLGRIND.exists():
-        pytest.skip("Oclgrind is not installed")
-    env = {
-        "OCL_ICD_VENDORS": str(OCLGRIND),
-        "OCLGRIND_DATA_RACES": "1",
-        "OCLGRIND_UNIFORM_WRITES": "1",
-    }
     quick = "*.depthwise_separable:*_fp32.conv_prime_channels_batch:*_fp32.normalizations"
     # Its API may be called from one thread only, and programs are built on every core that there is.
     core = str(min(os.sched_getaffinity(0)))
     done = run_operator_cases(
         f"{'*_fp32.*:*_configs.*' if FULL else quick}-cpu_*:*.long_sum*",
-        env | {"TILEWRIGHT_CACHE_DIR": ""},
+        oclgrind() | {"TILEWRIGHT_CACHE_DIR": ""},
         ["taskset", "-c", core],
     )
     # It reports on the standard error and exits with 0. A log file would be emptied by each new context.
