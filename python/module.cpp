@@ -233,7 +233,7 @@ void bind_session(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_core, module) {
-  module.attr("__version__") = TILEWRIGHT_VERSION;
+  module.attr("version") = TILEWRIGHT_VERSION;
   bind_errors(module);
   bind_loading(module);
   bind_builder(module);

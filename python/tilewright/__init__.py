@@ -23,13 +23,13 @@ from tilewright._core import (
     Term,
     TunedKernel,
     TuneResult,
-    __version__,
     check,
     compile,
     load,
     ops,
     tune,
 )
+from tilewright._core import version as __version__
 from tilewright._torch import from_torch
 
 # So that `from tilewright.ops import conv` works.
