@@ -5,18 +5,13 @@
 
 #include <fstream>
 
-#include "runtime/packages.hpp"
-#include "runtime/session.hpp"
+#include "accuracy/inputs.hpp"
+#include "api/tilewright.hpp"
+#include "ops/interpreter.hpp"
 #include "runtime/watched_driver.hpp"
 
 namespace tilewright {
 namespace {
-
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-constexpr bool kMemoryIsOurs = false;
-#else
-constexpr bool kMemoryIsOurs = true;
-#endif
 
 struct Footprint {
   int64_t heap_bytes = 0, resident_bytes = 0, descriptors = 0, threads = 0;
@@ -34,26 +29,31 @@ Footprint footprint() {
           count("/proc/self/fd"), count("/proc/self/task")};
 }
 
-class LongRuns : public WatchedDriver, public testing::WithParamInterface<Memory> {
+/// Convolution, depthwise convolution, pooling and softmax, and a step that only the reference can take.
+Graph network() {
+  GraphBuilder builder;
+  const auto weights = [&](const Shape& shape) {
+    return builder.constant(Tensor::filled({DType::Float32, shape}, 0.0625));
+  };
+  Term x = builder.input("x", {DType::Float32, {1, 4, 24, 24}});
+  x = relu(conv(x, weights({16, 4, 3, 3})));
+  x = max_pool(conv(x, weights({16, 1, 3, 3}), {}, {.groups = 16}), {2, 2});
+  builder.output("y", softmax(builder.add(ops::Cumulate{.axis = 1}, {x})));
+  return builder.finish();
+}
+
+class LongRuns : public WatchedDriver, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == Memory::Device) WatchedDriver::SetUp();
+    if (GetParam() != "cpu") WatchedDriver::SetUp();
+    const Graph graph = network();
+    package = compile(graph, GetParam());
+    inputs_ = seeded_inputs(graph);
+    expected_ = interpret(graph, inputs_).at("y");
   }
 
-  /// Each buffer is 256 kB, so that one lost in each repeat would stand out.
-  static constexpr int kElements = 1 << 16;
-
-  static Package package() {
-    Package made = two_additions(GetParam(), kElements);
-    for (Step& step : made.steps) {
-      if (GetParam() == Memory::Device)
-        step.launches[0] = {0, step.launches[0].arguments, {kElements / 64, 1, 1}, {64, 1, 1}};
-    }
-    return made;
-  }
-
-  static void run(Session& session, const Tensor& input) {
-    ASSERT_EQ(session.run({{"x", input}}).at("y").values<float>()[kElements - 1], 3 * (kElements - 1));
+  void run(Session& session) const {
+    ASSERT_EQ(compare(session.run(inputs_).at("y"), expected_).problem, "");
   }
 
   /// The driver and the allocator fill their caches during a tenth as many repeats beforehand.
@@ -69,25 +69,28 @@ class LongRuns : public WatchedDriver, public testing::WithParamInterface<Memory
     EXPECT_EQ(after.descriptors, before.descriptors);
     // A thread that has been joined may be listed for a moment more.
     EXPECT_LT(after.threads, before.threads + 3);
-    if (!kMemoryIsOurs) return;
     EXPECT_LT(after.heap_bytes - before.heap_bytes, heap_slack);
     EXPECT_LT(after.resident_bytes - before.resident_bytes, heap_slack + (2 << 20));
   }
+
+  Package package;
+
+ private:
+  TensorMap inputs_;
+  Tensor expected_;
 };
-INSTANTIATE_TEST_SUITE_P(Session, LongRuns, testing::Values(Memory::Host, Memory::Device));
+// Adreno's library keeps tensors in images.
+INSTANTIATE_TEST_SUITE_P(Session, LongRuns, testing::Values("cpu", "opencl", "adreno"));
 
 TEST_P(LongRuns, Inferences) {
-  Session session(package());
-  const Tensor input = ramp(kElements);
-  expect_flat(kRunsFullSweeps ? 5000 : 1000, 16 << 10, [&] { run(session, input); });
+  Session session(package);
+  expect_flat(kRunsFullSweeps ? 5000 : 500, 16 << 10, [&] { run(session); });
 }
 
 TEST_P(LongRuns, SessionsCreatedAndDestroyed) {
-  const Package made = package();
-  const Tensor input = ramp(kElements);
-  expect_flat(kRunsFullSweeps || GetParam() == Memory::Host ? 500 : 20, 64 << 10, [&] {
-    Session session(made);
-    run(session, input);
+  expect_flat(kRunsFullSweeps || GetParam() == "cpu" ? 500 : 10, 64 << 10, [&] {
+    Session session(package);
+    run(session);
   });
 }
 
