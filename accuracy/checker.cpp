@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ops/interpreter.hpp"
-#include "runtime/requirements.hpp"
+#include "runtime/descriptions.hpp"
 
 namespace tilewright {
 namespace {
@@ -170,18 +170,18 @@ CheckReport Checker::check(const Package& package, Precision precision, Runner& 
 
   options.guarded = true;
   runner.load(package, options);
-  const TensorMap shadow = check_kernels(package, inputs_, precision, runner, options.reporter, report);
-  TensorMap guarded, first_run, second_run;
+  TensorMap shadow, guarded, first_run, second_run;
   try {
+    shadow = check_kernels(package, inputs_, precision, runner, options.reporter, report);
     guarded = runner.run(inputs_);
     options.guarded = false;
     runner.load(package, options);
     first_run = runner.run(inputs_);
     second_run = runner.run(inputs_);
-  } catch (const InputError&) {
-    // A wrong kernel can hand a reference step an index out of range.
-    if (report.wrong_kernel) return report;
-    throw;
+  } catch (const InputError& error) {
+    // The reference took these inputs, so a wrong kernel or rounding has pushed an index out of range.
+    if (!report.wrong_kernel) report.problems.push_back(fmt::format("the run failed: {}", error.what()));
+    return report;
   }
 
   const std::vector<OutputRule>& rules = rules_for(precision);

@@ -83,7 +83,14 @@ class Search {
     double error = 0;
     for (failed_sample_ = 0; failed_sample_ < checkers_.size(); ++failed_sample_) {
       Checker& checker = checkers_[failed_sample_];
-      const TensorMap outputs = runner_.run(checker.inputs());
+      TensorMap outputs;
+      try {
+        outputs = runner_.run(checker.inputs());
+      } catch (const InputError& refusal) {
+        // The reference took this sample, so rounding has pushed an index out of range.
+        problem_ = refusal.what();
+        return false;
+      }
       for (size_t index = 0; index < graph_.outputs().size(); ++index) {
         const std::string& name = graph_.outputs()[index].name;
         const Tolerance allowed{tolerance_, 0, checker.rules_for(Precision::Fp32)[index].tolerance.absolute};

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/terminal.hpp"
-#include "runtime/requirements.hpp"
+#include "runtime/descriptions.hpp"
 
 namespace tilewright::cli {
 namespace {

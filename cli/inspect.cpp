@@ -5,7 +5,7 @@
 #include "cli/describe.hpp"
 #include "cli/flags.hpp"
 #include "cli/terminal.hpp"
-#include "runtime/requirements.hpp"
+#include "runtime/descriptions.hpp"
 
 namespace tilewright::cli {
 namespace {

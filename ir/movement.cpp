@@ -20,7 +20,7 @@ Expr checked_index(const Expr& index, int64_t extent, Expr& valid) {
   return select(near < 0, near + size, near);
 }
 
-/// A kernel cannot raise an error, so a float that is gathered from out of range is NaN.
+/// A float that is gathered from out of range is NaN, in case the caller reads it after the run has failed.
 Expr gathered(const Expr& value, const Expr& valid) {
   return value.type().is_float()
              ? select(valid, value, literal(value.type(), std::numeric_limits<double>::quiet_NaN()))

@@ -3,14 +3,6 @@
 #include <algorithm>
 
 namespace tilewright::ir {
-namespace {
-
-template <typename... Kinds>
-bool is_one_of(const Op& op) {
-  return (std::holds_alternative<Kinds>(op) || ...);
-}
-
-}  // namespace
 
 Role role_of(const Graph& graph, const Node& node) {
   const auto has_elements = [&](ValueId value) {
@@ -21,23 +13,23 @@ Role role_of(const Graph& graph, const Node& node) {
     return Role::Opaque;
   }
   const Op& op = node.op;
-  if (is_one_of<ops::Unary, ops::Binary, ops::Select, ops::Cast>(op)) return Role::Elementwise;
+  if (is_any_of<ops::Unary, ops::Binary, ops::Select, ops::Cast>(op)) return Role::Elementwise;
   if (const auto* slice = std::get_if<ops::Slice>(&op)) {
     const bool forwards = std::ranges::all_of(slice->steps, [](int64_t step) { return step > 0; });
     return forwards ? Role::View : Role::Movement;
   }
-  if (is_one_of<ops::Transpose, ops::Reshape, ops::Broadcast>(op)) return Role::View;
-  if (is_one_of<ops::Resample, ops::Pad, ops::Concat, ops::Gather, ops::GatherElements, ops::GatherND>(op)) {
+  if (is_any_of<ops::Transpose, ops::Reshape, ops::Broadcast>(op)) return Role::View;
+  if (is_any_of<ops::Resample, ops::Pad, ops::Concat, ops::Gather, ops::GatherElements, ops::GatherND>(op)) {
     return Role::Movement;
   }
   if (const auto* conv = std::get_if<ops::Conv>(&op)) {
     const bool depthwise = conv->groups > 1 && graph.type(node.inputs[1]).shape[1] == 1;
     return depthwise ? Role::Window : Role::Contraction;
   }
-  if (is_one_of<ops::ConvTranspose, ops::MatMul>(op)) return Role::Contraction;
-  if (is_one_of<ops::Custom>(op)) return Role::Custom;
-  if (is_one_of<ops::Pool>(op)) return Role::Window;
-  if (is_one_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op)) return Role::Rows;
+  if (is_any_of<ops::ConvTranspose, ops::MatMul>(op)) return Role::Contraction;
+  if (is_any_of<ops::Custom>(op)) return Role::Custom;
+  if (is_any_of<ops::Pool>(op)) return Role::Window;
+  if (is_any_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op)) return Role::Rows;
   return Role::Opaque;
 }
 

@@ -298,4 +298,9 @@ using Op = std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Co
                         ops::ShapeOf, ops::Range, ops::DynamicReshape, ops::DynamicBroadcast,
                         ops::DynamicSlice, ops::If, ops::Loop, ops::Custom>;
 
+template <typename... Primitives>
+bool is_any_of(const Op& op) {
+  return (std::holds_alternative<Primitives>(op) || ...);
+}
+
 }  // namespace tilewright

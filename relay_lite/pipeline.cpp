@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "relay_lite/assembler.hpp"
-#include "relay_lite/passes/indexed_extents.hpp"
+#include "relay_lite/passes/index_checks.hpp"
 #include "relay_lite/passes/passes.hpp"
 #include "relay_lite/placement.hpp"
 
@@ -11,13 +11,24 @@ Package build_package(const Graph& graph, std::span<const Target> targets, Choic
                       const Reporter& reporter) {
   if (targets.empty()) throw InputError("there is no target to compile for");
   Assembler assembler(targets);
+  Graph placed = graph;
+  std::vector<IndexCheck> index_checks;
   // The reference is the oracle, so it gets the graph as it was written.
-  const bool rewrites = targets[0].library != Library::Reference;
-  place_graph(rewrites ? passes::optimize(graph, targets[0].opt_level) : graph, targets, choices, assembler);
+  if (targets[0].library != Library::Reference) {
+    index_checks = passes::watch_computed_indices(placed);
+    placed = passes::optimize(placed, targets[0].opt_level);
+  }
+  place_graph(placed, targets, choices, assembler);
   const std::vector<int64_t> extents = passes::indexed_extents(graph);
   for (size_t input = 0; input < extents.size(); ++input)
     assembler.package.inputs[input].indexed_extent = extents[input];
-  return assembler.finish(reporter);
+  Package package = assembler.finish(reporter);
+  if (!index_checks.empty()) {
+    package.computed_indices = package.outputs.back().view;
+    package.outputs.pop_back();
+    package.index_checks = std::move(index_checks);
+  }
+  return package;
 }
 
 Package build_workload(const Workload& workload, const Target& target, const Choice& choice) {

@@ -220,18 +220,8 @@ class Placer {
     return true;
   }
 
-  /// Whether the value joins parts whose channels are too few to fill a vector. Copying those to
-  /// channels-last would cost more than a convolution gains from it.
-  bool joins_thin_parts(ValueId value) const {
-    const Node& node = graph_.nodes()[graph_.value(value).producer];
-    const auto* concat = std::get_if<ops::Concat>(&node.op);
-    return concat != nullptr && concat->axis == 1 &&
-           std::ranges::all_of(node.inputs, [&](ValueId part) { return graph_.type(part).shape[1] < 4; });
-  }
-
   Arrangement wish_for(const Workload& workload, ValueId value, const Target& target) const {
-    return passes::arrange(workload, target,
-                           !joins_thin_parts(value) && has_reader(value, [&](const Node& reader) {
+    return passes::arrange(workload, target, has_reader(value, [&](const Node& reader) {
                              return passes::slides_window(reader.op) && reader.inputs[0] == value;
                            }));
   }

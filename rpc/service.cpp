@@ -2,8 +2,8 @@
 
 #include "core/parallel.hpp"
 #include "ops/json_numbers.hpp"
+#include "runtime/host.hpp"
 #include "runtime/package_file.hpp"
-#include "runtime/requirements.hpp"
 
 namespace tilewright {
 namespace {

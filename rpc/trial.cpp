@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/timing.hpp"
-#include "runtime/requirements.hpp"
+#include "runtime/descriptions.hpp"
 
 namespace tilewright {
 namespace {

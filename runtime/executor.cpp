@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/timing.hpp"
 #include "ops/interpreter.hpp"
+#include "runtime/descriptions.hpp"
 #include "runtime/opencl/program_cache.hpp"
 #include "runtime/pages.hpp"
 #include "runtime/requirements.hpp"

@@ -116,6 +116,12 @@ struct NamedView {
   int64_t indexed_extent = 0;
 };
 
+/// `count` indices with which `layer` reads an axis of `extent`.
+struct IndexCheck {
+  Layer layer;
+  int64_t count = 0, extent = 0;
+};
+
 struct Package {
   /// The target string with `auto` resolved, and the opt level.
   std::string target;
@@ -135,6 +141,10 @@ struct Package {
   std::vector<Step> steps;
   /// An output may lie in a constant or in an input's buffer.
   std::vector<NamedView> inputs, outputs;
+  /// A vector of int64 that the steps fill like an output. `index_checks` are its parts, in order, and a run
+  /// fails if one of them is out of range.
+  std::optional<View> computed_indices;
+  std::vector<IndexCheck> index_checks;
 
   /// The default for SessionOptions::max_kernel_ms.
   double max_kernel_ms = 0;

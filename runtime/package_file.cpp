@@ -20,6 +20,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(StepKind, {{StepKind::Kernel, "kernel"},
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, buffer, type, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedView, name, view)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IndexCheck, layer, count, extent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Buffer, memory, dtype, elements, image_width, pool, pool_offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, runs_on, entry, source, local_memory_bytes, subgroup_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, program, arguments, groups, group_size)
@@ -41,6 +42,10 @@ Package read_package(const Json& json, std::span<const Tensor> tensors) {
   };
   package.max_kernel_ms = json.value("max_kernel_ms", 0.0);
   if (json.contains("device")) package.device = json["device"].get<DeviceProfile>();
+  if (json.contains("computed_indices")) {
+    package.computed_indices = json["computed_indices"].get<View>();
+    json.at("index_checks").get_to(package.index_checks);
+  }
   if (json.contains("native_library")) {
     const auto code = tensor(json["native_library"]).bytes();
     package.native_library.assign(code.begin(), code.end());
@@ -84,6 +89,10 @@ Archive package_to_archive(const Package& package) {
   Json json = package;
   json["max_kernel_ms"] = package.max_kernel_ms;
   if (package.device) json["device"] = *package.device;
+  if (package.computed_indices) {
+    json["computed_indices"] = *package.computed_indices;
+    json["index_checks"] = package.index_checks;
+  }
   if (!package.native_library.empty()) {
     Tensor code({DType::UInt8, {std::ssize(package.native_library)}});
     std::copy(package.native_library.begin(), package.native_library.end(), code.bytes().begin());

@@ -1,12 +1,9 @@
 #include "runtime/requirements.hpp"
 
 #include <algorithm>
-#include <fstream>
 
-#if defined(__aarch64__)
-#include <asm/hwcap.h>
-#include <sys/auxv.h>
-#endif
+#include "runtime/descriptions.hpp"
+#include "runtime/host.hpp"
 
 namespace tilewright {
 namespace {
@@ -109,43 +106,6 @@ LimitError::LimitError(const Package& package, std::optional<size_t> step, Limit
       step(step),
       limit(std::move(limit)) {}
 
-std::string describe_layers(const std::vector<Layer>& layers) {
-  constexpr size_t kShown = 6;
-  std::string text;
-  for (size_t index = 0; index < std::min(layers.size(), kShown); ++index) {
-    text += (index > 0 ? ", " : "") + layers[index].type;
-    if (!layers[index].name.empty()) text += " \"" + layers[index].name + '"';
-  }
-  if (layers.size() > kShown) text += fmt::format(" and {} more", layers.size() - kShown);
-  return text;
-}
-
-std::string describe_step(const Package& package, size_t step) {
-  const Step& described = package.steps.at(step);
-  if (described.kind == StepKind::Transfer)
-    return fmt::format("step {} (a copy to or from the device)", step);
-  return fmt::format("kernel {} ({}{}{}{}{})", step, describe_layers(described.layers),
-                     described.layers.empty() ? "" : "; ", described.target,
-                     described.schedule.empty() ? "" : " ", described.schedule);
-}
-
-std::string describe_buffer(const Package& package, BufferId buffer) {
-  std::string name = package.buffers.at(buffer).constant ? "the weights" : "a tensor";
-  for (const auto* ports : {&package.outputs, &package.inputs}) {
-    for (const NamedView& port : *ports) {
-      if (port.view.buffer == buffer)
-        name = fmt::format("the {} \"{}\"", ports == &package.inputs ? "input" : "output", port.name);
-    }
-  }
-  for (size_t step = 0; step < package.steps.size(); ++step) {
-    for (const Launch& launch : package.steps[step].launches) {
-      if (std::ranges::count(launch.arguments, buffer) > 0)
-        return fmt::format("{} of {}", name, describe_step(package, step));
-    }
-  }
-  return name;
-}
-
 bool uses_opencl(const Package& package) {
   return std::any_of(package.buffers.begin(), package.buffers.end(),
                      [](const Buffer& buffer) { return buffer.memory == Memory::Device; });
@@ -177,58 +137,6 @@ void check_processor(const Package& package) {
     if (std::find(present.begin(), present.end(), feature) == present.end())
       throw DeviceError("the package's native code needs {}, which this processor does not have", feature);
   }
-}
-
-// On Arm, Linux gives a part number in place of a name.
-std::string host_processor() {
-  std::ifstream lines("/proc/cpuinfo");
-  for (std::string line; std::getline(lines, line);) {
-    const size_t value = line.find(": ");
-    if (value == std::string::npos) continue;
-    if (line.starts_with("model name")) return line.substr(value + 2);
-    if (line.starts_with("CPU part")) return "Arm part " + line.substr(value + 2);
-  }
-  return host_platform();
-}
-
-std::string host_platform() {
-#if defined(__aarch64__)
-  const std::string processor = "arm-64";
-#else
-  const std::string processor = "x86-64";
-#endif
-#if defined(__ANDROID__)
-  return processor + "-android";
-#else
-  return processor + "-linux";
-#endif
-}
-
-std::vector<std::string> host_features() {
-  std::vector<std::string> features;
-  const auto add = [&](const char* name, bool present) {
-    if (present) features.emplace_back(name);
-    return present;
-  };
-#if defined(__aarch64__)
-  const auto capabilities = getauxval(AT_HWCAP);
-  add("arm_fp16", (capabilities & HWCAP_ASIMDHP) != 0);
-  add("arm_dot_prod", (capabilities & HWCAP_ASIMDDP) != 0);
-  add("armv81a", (capabilities & HWCAP_ASIMDRDM) != 0);
-  add("armv82a", (capabilities & HWCAP_DCPOP) != 0);
-#else
-  add("sse41", __builtin_cpu_supports("sse4.1"));
-  add("avx", __builtin_cpu_supports("avx"));
-  add("fma", __builtin_cpu_supports("fma"));
-  // Every processor with AVX2 converts halves.
-  add("f16c", add("avx2", __builtin_cpu_supports("avx2")));
-  add("avx512", __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd"));
-  add("avx512_skylake", __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-                            __builtin_cpu_supports("avx512dq"));
-  add("avx512_cannonlake", __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi"));
-  add("avx512_zen4", __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16"));
-#endif
-  return features;
 }
 
 }  // namespace tilewright

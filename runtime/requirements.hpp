@@ -28,15 +28,6 @@ class LimitError : public DeviceError {
   Limit limit;
 };
 
-/// For messages, such as `kernel 3 (Conv "stem", Relu "act"; opencl conv_gemm)`.
-std::string describe_step(const Package& package, size_t step);
-
-/// Such as `the input "x" of kernel 0 (Conv "stem"; opencl conv_gemm)`.
-std::string describe_buffer(const Package& package, BufferId buffer);
-
-/// Such as `Conv "stem", Relu "act"`. A long list is cut short.
-std::string describe_layers(const std::vector<Layer>& layers);
-
 bool uses_opencl(const Package& package);
 
 /// Whether kernels for this device may use the extension.
@@ -47,14 +38,5 @@ void check_device_limits(const Package& package, const DeviceProfile& device);
 
 /// Throws a DeviceError if this processor cannot run the package's native code.
 void check_processor(const Package& package);
-
-/// The processor's own name for itself.
-std::string host_processor();
-
-/// This machine in the words of Package::native_platform, such as "arm-64-linux".
-std::string host_platform();
-
-/// The features of Package::native_features that this processor has.
-std::vector<std::string> host_features();
 
 }  // namespace tilewright

@@ -13,15 +13,16 @@
 namespace tilewright {
 namespace {
 
-/// A kernel cannot report an index that is out of range, so those that the caller gives are checked here.
-void check_indices(const NamedView& port, const Tensor& tensor) {
-  if (port.indexed_extent <= 0) return;
-  for (const int64_t index : tensor.to_integers()) {
-    if (index < -port.indexed_extent || index >= port.indexed_extent) {
-      throw InputError("input \"{}\": index {} is out of range for an extent of {}", port.name, index,
-                       port.indexed_extent);
-    }
+/// A kernel cannot report an index that is out of range, so the host does.
+void check_indices(std::span<const int64_t> indices, int64_t extent, const Layer& owner) {
+  for (const int64_t index : indices) {
+    if (index < -extent || index >= extent)
+      throw InputError("{}: index {} is out of range for an extent of {}", to_string(owner), index, extent);
   }
+}
+
+void check_indices(const NamedView& port, const Tensor& tensor) {
+  if (port.indexed_extent > 0) check_indices(tensor.to_integers(), port.indexed_extent, {port.name, "input"});
 }
 
 }  // namespace
@@ -43,10 +44,11 @@ struct Session::State {
 
   void set_inputs(const TensorMap& inputs, bool wait);
   void execute();
+  void check_computed_indices(const View& view);
   TensorMap outputs();
   void bind(const std::string& name, Binding binding);
   void unbind(const std::string& name);
-  void copy_in(const Binding& binding);
+  Tensor bound_value(const Binding& binding);
   void copy_out(const Binding& binding);
 
   std::mutex mutex;
@@ -84,19 +86,28 @@ void Session::State::execute() {
   const Package& package = executor.package();
   for (const NamedView& port : package.inputs) {
     if (port.fixed) executor.storage().write(port.view, *port.fixed);
-    if (const auto bound = bindings.find(port.name);
-        port.indexed_extent > 0 && bound != bindings.end() && !bound->second.device)
-      check_indices(port, {port.view.type, {std::shared_ptr<std::byte>(), bound->second.host.data()}});
+    if (const auto bound = bindings.find(port.name); port.indexed_extent > 0 && bound != bindings.end())
+      check_indices(port, bound_value(bound->second));
     if (!given.contains(port.name) && !bindings.contains(port.name) && !port.fixed)
       throw InputError("input \"{}\" has been neither set nor bound", port.name);
   }
   for (const auto& [name, binding] : bindings) {
-    if (binding.is_input && !binding.in_place) copy_in(binding);
+    if (binding.is_input && !binding.in_place) executor.storage().write(*binding.view, bound_value(binding));
   }
   for (size_t step = 0; step < package.steps.size(); ++step) executor.start(step);
   executor.finish();
+  if (package.computed_indices) check_computed_indices(*package.computed_indices);
   for (const auto& [name, binding] : bindings) {
     if (!binding.is_input && !binding.in_place) copy_out(binding);
+  }
+}
+
+void Session::State::check_computed_indices(const View& view) {
+  const std::vector<int64_t> indices = executor.storage().read(view).to_integers();
+  std::span rest(indices);
+  for (const IndexCheck& check : executor.package().index_checks) {
+    check_indices(rest.first(check.count), check.extent, check.layer);
+    rest = rest.subspan(check.count);
   }
 }
 
@@ -122,14 +133,14 @@ void Session::State::unbind(const std::string& name) {
   executor.replace(removed.mapped().view->buffer, nullptr);
 }
 
-void Session::State::copy_in(const Binding& binding) {
+Tensor Session::State::bound_value(const Binding& binding) {
   // Borrows the caller's memory: the pointer shares ownership of nothing.
   Tensor tensor(binding.view->type, {std::shared_ptr<std::byte>(), binding.host.data()});
   if (binding.device) {
     tensor = Tensor(binding.view->type);
     executor.queue()->read(binding.device.get(), 0, tensor.bytes());
   }
-  executor.storage().write(*binding.view, tensor);
+  return tensor;
 }
 
 void Session::State::copy_out(const Binding& binding) {

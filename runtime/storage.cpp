@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "runtime/descriptions.hpp"
 #include "runtime/pages.hpp"
-#include "runtime/requirements.hpp"
 
 namespace tilewright {
 namespace {

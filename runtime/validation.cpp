@@ -75,6 +75,19 @@ void validate_step(const Package& package, const Step& step) {
   }
 }
 
+void validate_index_checks(const Package& package, const View& indices) {
+  validate_view(package, indices);
+  int64_t count = 0;
+  for (const IndexCheck& check : package.index_checks) {
+    require(within(check.count, 0, kMaxTensorElements) && within(check.extent, 0, kMaxTensorElements),
+            "a check of indices is out of range");
+    count += check.count;
+  }
+  require(indices.type == TensorType{DType::Int64, {count}} &&
+              package.buffers[indices.buffer].memory != Memory::Dynamic,
+          "the checks of indices do not match their tensor");
+}
+
 }  // namespace
 
 void validate(const Package& package) {
@@ -82,6 +95,7 @@ void validate(const Package& package) {
   for (const Step& step : package.steps) validate_step(package, step);
   for (const NamedView& port : package.inputs) validate_view(package, port.view);
   for (const NamedView& port : package.outputs) validate_view(package, port.view);
+  if (package.computed_indices) validate_index_checks(package, *package.computed_indices);
 }
 
 }  // namespace tilewright

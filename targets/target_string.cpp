@@ -9,7 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
-#include "runtime/requirements.hpp"
+#include "runtime/host.hpp"
 
 namespace tilewright {
 namespace {

@@ -26,11 +26,6 @@ constexpr int64_t kWorkingBytesPerElement = 16;
 bool is_short(const Shape& shape) { return is_static(shape) && element_count(shape) <= kShortTensor; }
 bool is_empty(const TensorType& type) { return is_static(type.shape) && element_count(type.shape) == 0; }
 
-template <typename... Primitives>
-bool is_any_of(const Op& op) {
-  return (std::holds_alternative<Primitives>(op) || ...);
-}
-
 Tensor evaluate_one(const Op& op, const std::vector<Tensor>& inputs) { return evaluate(op, inputs).front(); }
 
 }  // namespace

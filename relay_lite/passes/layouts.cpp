@@ -68,12 +68,18 @@ std::optional<Layout> view_through(const Op& op, const Shape& input, const Layou
   return result;
 }
 
-bool slides_window(const Op& op) {
-  return std::holds_alternative<ops::Conv>(op) || std::holds_alternative<ops::ConvTranspose>(op) ||
-         std::holds_alternative<ops::Pool>(op);
-}
+bool slides_window(const Op& op) { return is_any_of<ops::Conv, ops::ConvTranspose, ops::Pool>(op); }
 
 namespace {
+
+/// Whether the kernel joins parts whose channels are too few to fill a vector. Copying those to
+/// channels-last would cost more than a convolution gains from it.
+bool joins_thin_parts(const Graph& graph) {
+  const Node& node = graph.nodes().back();
+  const auto* concat = std::get_if<ops::Concat>(&node.op);
+  return concat != nullptr && concat->axis == 1 &&
+         std::ranges::all_of(node.inputs, [&](ValueId part) { return graph.type(part).shape[1] < 4; });
+}
 
 std::vector<int> choose_order(const Workload& workload, const Target& target, bool feeds_convolution) {
   const Graph& graph = workload.graph;
@@ -81,10 +87,9 @@ std::vector<int> choose_order(const Workload& workload, const Target& target, bo
   std::vector<int> order(rank);
   std::iota(order.begin(), order.end(), 0);
   const Node* anchor = ir::find_anchor(graph);
-  if (target.opt_level < 2 || (anchor != nullptr && std::holds_alternative<ops::MatMul>(anchor->op)))
+  if (target.opt_level < 2 || (anchor != nullptr && is_any_of<ops::MatMul, ops::Custom>(anchor->op)))
     return order;
-  if (anchor != nullptr && std::holds_alternative<ops::Custom>(anchor->op)) return order;
-  if (feeds_convolution || (anchor != nullptr && slides_window(anchor->op))) {
+  if ((feeds_convolution && !joins_thin_parts(graph)) || (anchor != nullptr && slides_window(anchor->op))) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     return order;
   }

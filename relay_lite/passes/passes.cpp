@@ -17,8 +17,7 @@ bool is_identity(const Graph& graph, const Node& node) {
   const Op& op = node.op;
   if (const auto* transpose = std::get_if<ops::Transpose>(&op))
     return std::ranges::is_sorted(transpose->permutation);
-  return std::holds_alternative<ops::Cast>(op) || std::holds_alternative<ops::Reshape>(op) ||
-         std::holds_alternative<ops::Broadcast>(op) || std::holds_alternative<ops::Pad>(op) ||
+  return is_any_of<ops::Cast, ops::Reshape, ops::Broadcast, ops::Pad>(op) ||
          (std::holds_alternative<ops::Concat>(op) && node.inputs.size() == 1);
 }
 

@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/timing.hpp"
 #include "runtime/build_error.hpp"
+#include "runtime/descriptions.hpp"
 #include "runtime/opencl/program.hpp"
 #include "runtime/requirements.hpp"
 

@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.cli.support import ROOT, as_json, require_opencl, save_model, tilewright
@@ -85,6 +86,19 @@ def test_auto_precision_keeps_just_the_layers_that_need_fp32(tmp_path, there, ba
     assert kept and kept <= {"there", "back"}
     tilewright("run", *arguments, "-o", tmp_path / "out.npz")
     np.testing.assert_allclose(np.load(tmp_path / "out.npz")["y"], np.cos(np.sin(x)), atol=1e-2)
+
+
+def test_an_index_that_half_rounds_out_of_range_fails_the_check_and_is_kept_in_fp32(tmp_path):
+    require_opencl()
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]> g (float[1] x) => (y) {
+        ["size"] size = Abs(x)  at = Cast<to=6>(size)  ["lookup"] y = Gather(table, at) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(2052, dtype=np.int32), "table"))
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", x=np.float32([2051]))
+    arguments = [tmp_path / "m.onnx", "--target", "opencl", "-O0", "--input", tmp_path / "in.npz"]
+    assert "index 2052 is out" in tilewright("check", *arguments, "--precision", "fp16", status=1).stdout
+    tilewright("run", *arguments, "--precision", "auto", "-o", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")["y"] == [2051]
 
 
 def test_tuning_in_auto_precision_serves_a_compilation_in_it(tmp_path):

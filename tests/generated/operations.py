@@ -349,4 +349,8 @@ def gather(s, x):
     shape = [extent(s) for _ in range(s.pick(0, 1, 1, 2))]
     if kind == "GatherElements":
         shape = [extent(s) if a == axis % x.rank else m for a, m in enumerate(x.shape)]
-    return s.add(kind, x, s.given(s.integers(shape, -n, n - 1, s.pick(np.int32, np.int64)), 0.5), axis=axis)
+    dtype = s.pick(np.int32, np.int64)
+    indices = s.given(s.integers(shape, -n, n - 1, dtype), 0.6)
+    if s.chance(0.4):
+        indices = s.add(s.pick("Sub", "Max"), dtype(-1), indices)
+    return s.add(kind, x, indices, axis=axis)

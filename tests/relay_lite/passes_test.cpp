@@ -2,7 +2,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cmath>
 #include <set>
 
 #include "relay_lite/builder.hpp"
@@ -124,12 +123,10 @@ TEST_F(Passes, ANodeRunsOnTheFirstTargetThatCanTakeIt) {
   EXPECT_EQ(compiled(y).steps.back().target, "reference");
 }
 
-TEST_F(Passes, AComputedIndexOutOfRangeGivesNan) {
-  const Term table = weights({4});
-  const Package package = compiled(gather(table, -input({3}, DType::Int64), 0), 3, "cpu");
-  const double last = table.constant()->to_doubles()[3];
-  expect_outputs(package, {{"x", Tensor::from<int64_t>({3}, {1, -4, int64_t{1} << 32})}},
-                 {{"y", Tensor::from<double>({3}, {last, NAN, NAN}).cast(DType::Float32)}});
+TEST_F(Passes, AConcatOfThinPartsStaysChannelsFirst) {
+  const Term x = input({1, 3, 4, 4});
+  const Package package = compiled(pointwise(concat({x, x}, 1), 8));
+  EXPECT_THAT(package.steps.back().inputs[0].layout.strides, ElementsAre(96, 16, 4, 1));
 }
 
 TEST_F(Passes, AdrenoFallsBackToABufferForATensorThatPassesTheImageLimit) {

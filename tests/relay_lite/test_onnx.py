@@ -222,6 +222,26 @@ def test_a_package_refuses_an_input_index_out_of_range(index, tmp_path):
         run(package, {"at": longs(0, index)}, "auto")
 
 
+def test_a_run_fails_on_a_computed_index_out_of_range(tmp_path):
+    text = '(int64[2] at) => (y) { next = Add(at, one)  ["lookup"] y = Gather(table, next) }'
+    model = save(tmp_path, text, table=np.arange(5, dtype=np.int32), one=longs(1))
+    with pytest.raises(RefusedError, match='Gather "lookup": index 5 is out of range for an extent of 5'):
+        run(model, {"at": longs(0, 4)}, "cpu")
+
+
+def test_the_trips_of_a_loop_share_its_weights(tmp_path):
+    text = """(float[1] x) => (y) {
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, v) => (bool more, sum) {
+            more = Identity(c)  term = Gather(table, i)  sum = Add(v, term) }> }"""
+    path = save(tmp_path, text, trips=np.array(2000))
+    model = onnx.load(path)
+    table = numpy_helper.from_array(np.ones(250_000, np.float32), "table")
+    model.graph.node[0].attribute[0].g.initializer.append(table)
+    onnx.save(model, path)
+    # A megabyte for each trip would pass the cap.
+    assert "2000 " in tilewright("inspect", path, "--target", "reference", preexec_fn=cap_memory)
+
+
 def test_an_input_that_decides_a_shape_keeps_its_value(tmp_path):
     model = save(tmp_path, "(float[5,4] x, int64[2] shape) => (y) { y = Reshape(x, shape) }")
     with_inputs(

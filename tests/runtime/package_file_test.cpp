@@ -79,6 +79,10 @@ TEST(PackageFile, RefusesPartsThatDoNotFit) {
   refuses([](Package& package) { package.buffers[2].pool_offset = -64; });
   refuses([](Package& package) { package.steps[0].launches[0].program = -1; });
   refuses([](Package& package) { package.steps[1].inputs.pop_back(); });
+  refuses([](Package& package) {
+    package.computed_indices = {3, {DType::Int64, {2}}, {{1}, 0, DType::Int64}};
+    package.index_checks = {{.count = 3, .extent = 1}};
+  });
   refuses([](Package& package) { package.programs[0].runs_on = Memory::Device; });
 }
 

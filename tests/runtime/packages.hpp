@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/files.hpp"
+#include "runtime/host.hpp"
 #include "runtime/requirements.hpp"
 
 namespace tilewright {

@@ -1,0 +1,113 @@
+#include "relay_lite/passes/index_checks.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/role.hpp"
+#include "relay_lite/passes/integer_ranges.hpp"
+
+namespace tilewright::passes {
+namespace {
+
+/// Of a tensor with more indices, the host reads only the lowest and the highest.
+constexpr int64_t kMostIndicesRead = 1024;
+
+/// Whether every element of the node's inputs comes out, as the same index.
+bool keeps_indices(const Op& op) {
+  if (const auto* cast = std::get_if<ops::Cast>(&op))
+    return cast->to == DType::Int32 || cast->to == DType::Int64;
+  return is_any_of<ops::Reshape, ops::Transpose, ops::Broadcast, ops::Concat>(op);
+}
+
+/// The extents that a gather's second input indexes. If there are several, its last axis goes over them.
+Shape indexed_by(const Graph& graph, const Node& node) {
+  const auto extents = [&](int64_t first, int64_t count) {
+    const auto start = graph.type(node.inputs[0]).shape.begin() + first;
+    return Shape(start, start + count);
+  };
+  if (const auto* gather = std::get_if<ops::Gather>(&node.op)) return extents(gather->axis, 1);
+  if (const auto* gather = std::get_if<ops::GatherElements>(&node.op)) return extents(gather->axis, 1);
+  if (const auto* gather = std::get_if<ops::GatherND>(&node.op))
+    return extents(gather->batch_axes, graph.type(node.inputs[1]).shape.back());
+  return {};
+}
+
+/// Collects vectors of int64 for the host to check.
+struct Watcher {
+  Graph& graph;
+  std::vector<ValueId> parts;
+  std::vector<IndexCheck> checks;
+
+  void watch(const Node& gather, size_t place, const Shape& extents) {
+    const auto add = [&](Op op, ValueId input) {
+      return graph.add_node(std::move(op), {input}, gather.layers)[0];
+    };
+    const auto keep = [&](ValueId indices) {
+      const int64_t count = element_count(graph.type(indices).shape);
+      parts.push_back(add(ops::Cast{DType::Int64}, add(ops::Reshape{{count}}, indices)));
+      checks.push_back({gather.layers.empty() ? Layer{"", op_name(gather.op)} : gather.layers.front(), count,
+                        extents[place]});
+    };
+    ValueId indices = gather.inputs[1];
+    Shape shape = graph.type(indices).shape;
+    if (extents.size() > 1) {
+      std::vector<int64_t> starts(shape.size());
+      starts.back() = static_cast<int64_t>(place);
+      shape.back() = 1;
+      indices = add(ops::Slice{starts, std::vector<int64_t>(shape.size(), 1), shape}, indices);
+    }
+    if (element_count(shape) <= kMostIndicesRead) return keep(indices);
+    std::vector<int64_t> axes(shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    for (const auto kind : {ops::ReduceKind::Min, ops::ReduceKind::Max})
+      keep(add(ops::Reduce{kind, axes}, indices));
+  }
+};
+
+}  // namespace
+
+std::vector<int64_t> indexed_extents(const Graph& graph) {
+  std::vector<int64_t> extents(graph.values().size());
+  const auto narrow = [&](ValueId value, int64_t extent) {
+    if (extent > 0 && (extents[value] == 0 || extent < extents[value])) extents[value] = extent;
+  };
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (const Shape indexed = indexed_by(graph, *node); indexed.size() == 1)
+      narrow(node->inputs[1], indexed[0]);
+    if (!keeps_indices(node->op)) continue;
+    for (const ValueId input : node->inputs) narrow(input, extents[node->outputs[0]]);
+  }
+  std::vector<int64_t> by_input;
+  by_input.reserve(graph.inputs().size());
+  for (const Port& input : graph.inputs()) by_input.push_back(extents[input.value]);
+  return by_input;
+}
+
+std::vector<IndexCheck> watch_computed_indices(Graph& graph) {
+  const auto valid_for = [](int64_t extent) { return IntegerRange{-extent, extent - 1}; };
+  std::vector<IntegerRange> input_ranges;
+  for (const int64_t extent : indexed_extents(graph))
+    input_ranges.push_back(extent > 0 ? valid_for(extent) : IntegerRange{});
+  const std::vector<IntegerRange> ranges = integer_ranges(graph, input_ranges);
+
+  Watcher watcher{graph};
+  // The reference reports its own indices.
+  std::vector<Node> gathers;
+  std::ranges::copy_if(graph.nodes(), std::back_inserter(gathers), [&](const Node& node) {
+    return ir::role_of(graph, node) != ir::Role::Opaque && !indexed_by(graph, node).empty();
+  });
+  for (const Node& gather : gathers) {
+    const Shape extents = indexed_by(graph, gather);
+    for (size_t place = 0; place < extents.size(); ++place) {
+      if (!ranges[gather.inputs[1]].within(valid_for(extents[place]))) watcher.watch(gather, place, extents);
+    }
+  }
+  if (watcher.parts.empty()) return {};
+  // One output costs a run one read from the device. Its name is longer than any of the model's own.
+  const auto length = [](const Port& port) { return port.name.size(); };
+  const std::string name = std::ranges::max(graph.outputs(), {}, length).name + " indices";
+  graph.add_output(name, graph.add_node(ops::Concat{0}, watcher.parts, {{"", "IndexCheck"}})[0]);
+  return watcher.checks;
+}
+
+}  // namespace tilewright::passes
