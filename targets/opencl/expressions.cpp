@@ -160,11 +160,11 @@ Place ExpressionPrinter::texel_place(const Array& image, const Expr& address) {
   if (call == nullptr || call->name != ir::kTexelAddressCall) refuse(address);
   const std::vector<Expr>& parts = call->args;
   const auto* columns = parts[0].as<Ramp>();
-  const bool whole = columns != nullptr && is_const_one(columns->stride) &&
-                     parts[2].as<Broadcast>() != nullptr && equal(parts[1], Ramp::make(0, 1, 4));
-
-  const Term texel = source_.hold(print((whole ? columns->base : parts[0]) >> 2));
+  // A row that two images share has become a variable, so only its text shows that it is one row.
   const Term row = source_.hold(print(parts[2]));
+  const bool whole = columns != nullptr && is_const_one(columns->stride) && row.is_uniform() &&
+                     equal(parts[1], Ramp::make(0, 1, 4));
+  const Term texel = source_.hold(print((whole ? columns->base : parts[0]) >> 2));
   return {image, address.type().lanes(), whole, whole, whole ? Term{} : print(parts[1]), texel, row};
 }
 

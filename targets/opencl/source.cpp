@@ -21,6 +21,10 @@ std::string Term::lane(int index) const {
   return type.is_scalar() ? text : fmt::format("{}.s{:x}", text, index);
 }
 
+bool Term::is_uniform() const {
+  return !lanes.empty() && std::ranges::count(lanes, lanes[0]) == std::ssize(lanes);
+}
+
 std::string Source::storage_name(Halide::Type type) {
   if (type.is_float()) {
     if (type.bits() == 64) require_extension("cl_khr_fp64");
@@ -75,9 +79,9 @@ Term Source::hold(const Term& term) {
 
 std::string Source::whole(const Term& term) {
   if (term.lanes.empty()) return term.text;
-  const bool uniform = std::ranges::count(term.lanes, term.lanes[0]) == term.lanes.size();
+
   return fmt::format("(({})({}))", type_name(term.type),
-                     uniform ? term.lanes[0] : fmt::format("{}", fmt::join(term.lanes, ", ")));
+                     term.is_uniform() ? term.lanes[0] : fmt::format("{}", fmt::join(term.lanes, ", ")));
 }
 
 }  // namespace tilewright::targets

@@ -23,6 +23,8 @@ struct Term {
   std::vector<std::string> lanes;
 
   std::string lane(int index) const;
+  /// Whether it is taken apart into lanes that are all the same.
+  bool is_uniform() const;
 };
 
 /// Names come from a counter, so that equal kernels have the same text whatever Halide called things.

@@ -1,7 +1,7 @@
 """Checks generated graphs: python -m tests.generated.sweep --count 100 --targets cpu opencl
 
 Several graphs share a model, since starting a device takes longer than checking a small graph. If that model
-fails, each of its graphs is checked alone. Flags after `--` go to `tilewright check`.
+fails, each of its graphs is checked alone. Flags after `--` go to `tilewright`.
 """
 
 import argparse
@@ -41,13 +41,13 @@ def write_case(seeds, folder, with_expected=False):
     return [folder / "model.onnx", "--input", folder / "inputs.npz", "--expect", folder / "expected.npz"]
 
 
-def problem_with(seeds, target, level, binary=BINARY, flags=(), seconds=None):
+def problem_with(seeds, target, level, binary=BINARY, flags=(), seconds=None, verb="check"):
     """Why the graphs of these seeds fail their check; empty if they pass."""
     with tempfile.TemporaryDirectory() as folder:
         case = write_case(seeds, Path(folder), target == PEER)
         command = [
             binary,
-            "check",
+            verb,
             *case,
             "--target",
             "reference" if target == PEER else target,
@@ -68,9 +68,8 @@ def check_batch(options, deadline, batch):
     def attempt(some):
         if time.time() > deadline:
             raise subprocess.TimeoutExpired("check", 0)
-        return problem_with(
-            some, target, level, options.binary.resolve(), options.flags, deadline - time.time()
-        )
+        binary, left = options.binary.resolve(), deadline - time.time()
+        return problem_with(some, target, level, binary, options.flags, left, options.verb)
 
     def report(some, problem):
         print(f"FAILED seed {some} {target} -O{level}: {problem[:400]}", flush=True)
@@ -114,6 +113,7 @@ def main():
     parser.add_argument("--batch", type=int, default=10, help="graphs in a model")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1e6, help="stop after this long")
+    parser.add_argument("--verb", choices=["check", "inspect"], default="check", help="inspect only compiles")
     parser.add_argument("--binary", type=Path, default=BINARY)
     parser.add_argument("--save", type=Path, help="only write the graphs' model and inputs to this folder")
     parser.add_argument("flags", nargs="*")

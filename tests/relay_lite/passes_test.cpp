@@ -137,6 +137,15 @@ TEST_F(Passes, AdrenoFallsBackToABufferForATensorThatPassesTheImageLimit) {
   EXPECT_THAT(package.steps[1].reason, HasSubstr("80x2 texels would pass the device's 64x64"));
 }
 
+TEST_F(Passes, AdrenoMovesWholeTexelsWhereTwoImagesShareARow) {
+  const Term x = pointwise(input({2, 4, 56, 12}), 12);
+  const Term y = pointwise(max_pool(x, {3, 3}, {.pads = {1, 1, 1, 1}}) * x, 4);
+  const Package package = compiled(y, 3, "adreno", {.image2d_max_width = 256, .image2d_max_height = 256});
+  const std::string& source = package.programs[package.steps[1].launches[0].program].source;
+  EXPECT_THAT(source, HasSubstr("write_imagef"));
+  EXPECT_THAT(source, ::testing::Not(HasSubstr("float_lane")));
+}
+
 TEST_F(Passes, AdrenoWithoutImagesLeavesTheKernelToGenericOpenCl) {
   const Package package = compiled(pointwise(input({1, 4, 5, 5}), 8), 3, "adreno");
   EXPECT_EQ(package.steps[0].target, "opencl");
