@@ -8,6 +8,17 @@
 namespace tilewright {
 namespace {
 
+/// The JSON library would wrap a number that does not fit.
+int count_in(const Json& object, const char* key) {
+  const int64_t count = object.at(key);
+  if (count < 0 || count > INT32_MAX) throw InputError("a request's {} cannot be {}", key, count);
+  return static_cast<int>(count);
+}
+
+BenchPlan bench_plan(const Json& plan) {
+  return {count_in(plan, "warmup_runs"), count_in(plan, "runs"), plan.at("seconds"), plan.at("profile")};
+}
+
 class InProcess : public Channel {
  public:
   explicit InProcess(Reporter reporter) : reporter_(std::move(reporter)) {}
@@ -40,7 +51,8 @@ Message Service::handle(const Message& request) {
   if (action == "run") return run(request);
   if (action == "run_step") return run_step(request);
   if (action == "measure") return measure(request);
-  if (action == "bench") return {run_bench(session(), request.get(head.at("inputs")), head.at("plan"))};
+  if (action == "bench")
+    return {run_bench(session(), request.get(head.at("inputs")), bench_plan(head.at("plan")))};
   if (action != "load") throw InputError("unknown request \"{}\"", action);
   load(request);
   return {};
@@ -55,10 +67,10 @@ void Service::load(const Message& request) {
   session_.reset();
   const Json& head = request.head;
   Package package = package_from_archive({head.at("package"), request.tensors});
-  SessionOptions options{.threads = head.at("threads"),
+  SessionOptions options{.threads = count_in(head, "threads"),
                          .device = head.at("device"),
                          .max_kernel_ms = head.at("max_kernel_ms"),
-                         .max_launches_in_flight = head.at("max_launches_in_flight"),
+                         .max_launches_in_flight = count_in(head, "max_launches_in_flight"),
                          .guarded = head.at("guarded"),
                          .reporter = reporter_};
   if (head.contains("simulate")) options.simulate = head["simulate"].get<DeviceProfile>();
