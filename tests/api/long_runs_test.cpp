@@ -7,6 +7,7 @@
 
 #include "accuracy/inputs.hpp"
 #include "api/tilewright.hpp"
+#include "autotune/scratch_folder.hpp"
 #include "ops/interpreter.hpp"
 #include "runtime/watched_driver.hpp"
 
@@ -88,8 +89,11 @@ TEST_P(LongRuns, Inferences) {
 }
 
 TEST_P(LongRuns, SessionsCreatedAndDestroyed) {
+  // With a program cache, as on a GPU. Each build from source would cost 32 bytes in PoCL's LLVM, which lists
+  // its temporary files for good.
+  const ScratchFolder cache;
   expect_flat(kRunsFullSweeps || GetParam() == "cpu" ? 500 : 10, 64 << 10, [&] {
-    Session session(package);
+    Session session(package, {.cache_folder = cache / "programs"});
     run(session);
   });
 }

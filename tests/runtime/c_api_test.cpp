@@ -61,7 +61,7 @@ TEST_F(CApi, RunsOnTheCallersContextAndBuffer) {
   tw_tensor output{};
   ASSERT_EQ(tw_session_output(session, "y", &output), TW_OK);
   const auto* values = static_cast<const float*>(output.data);
-  EXPECT_EQ(std::vector<double>(values, values + output.bytes / sizeof(float)), two_additions_result(64, 2));
+  EXPECT_EQ(std::vector<double>(values, values + output.shape[0]), two_additions_result(64, 2));
 }
 
 }  // namespace
