@@ -145,6 +145,16 @@ def test_a_version_1_package_runs(package, tmp_path):
     assert_version_1_runs(package, tmp_path)
 
 
+def test_a_version_1_package_still_checks_its_computed_indices(tmp_path):
+    require_opencl()
+    arguments = ["run", VERSION_1 / "indices.twp", "--input", tmp_path / "at.npy", "-o", tmp_path / "out.npz"]
+    np.save(tmp_path / "at.npy", np.int64([-4, 2]))
+    tilewright(*arguments)
+    assert np.load(tmp_path / "out.npz")["y"].tolist() == [4, 3]
+    np.save(tmp_path / "at.npy", np.int64([-5, 2]))
+    assert "index 5 is out of range" in tilewright(*arguments, status=2).stderr
+
+
 def test_version_1_records_are_read_and_added_to(tmp_path):
     db = Path(shutil.copyfile(VERSION_1 / "records.db", tmp_path / "r.db"))
     stored = [json.loads(line) for line in (VERSION_1 / "records.jsonl").read_text().splitlines()]
