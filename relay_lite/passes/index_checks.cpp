@@ -104,8 +104,9 @@ std::vector<IndexCheck> watch_computed_indices(Graph& graph) {
   }
   if (watcher.parts.empty()) return {};
   // One output costs a run one read from the device. Its name is longer than any of the model's own.
-  const auto length = [](const Port& port) { return port.name.size(); };
-  const std::string name = std::ranges::max(graph.outputs(), {}, length).name + " indices";
+  size_t longest = 0;
+  for (const Port& port : graph.outputs()) longest = std::max(longest, port.name.size());
+  const std::string name(longest + 1, '#');
   graph.add_output(name, graph.add_node(ops::Concat{0}, watcher.parts, {{"", "IndexCheck"}})[0]);
   return watcher.checks;
 }
