@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <thread>
 
 #include "accuracy/inputs.hpp"
 #include "api/tilewright.hpp"
@@ -28,6 +29,18 @@ Footprint footprint() {
   const auto heap = mallinfo2();
   return {static_cast<int64_t>(heap.uordblks + heap.hblkhd), resident_pages * getpagesize(),
           count("/proc/self/fd"), count("/proc/self/task")};
+}
+
+/// A driver's threads may still hold what was just released, so this takes the least after several repeats.
+Footprint settled_footprint(const std::function<void()>& repeat) {
+  Footprint least;
+  for (int sample = 0; sample < 5; ++sample) {
+    repeat();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    const Footprint now = footprint();
+    if (sample == 0 || now.heap_bytes < least.heap_bytes) least = now;
+  }
+  return least;
 }
 
 /// Convolution, depthwise convolution, pooling and softmax, and a step that only the reference can take.
@@ -60,10 +73,10 @@ class LongRuns : public WatchedDriver, public testing::WithParamInterface<std::s
   /// The driver and the allocator fill their caches during a few repeats beforehand.
   void expect_flat(int repeats, int64_t heap_slack, const std::function<void()>& repeat) {
     for (int warm = 0; warm < 3 + repeats / 10; ++warm) repeat();
-    const Footprint before = footprint();
+    const Footprint before = settled_footprint(repeat);
     const int held = references();
     for (int done = 0; done < repeats; ++done) repeat();
-    const Footprint after = footprint();
+    const Footprint after = settled_footprint(repeat);
     std::cout << repeats << " repeats: heap " << after.heap_bytes - before.heap_bytes
               << " bytes more, resident " << after.resident_bytes - before.resident_bytes << '\n';
     EXPECT_EQ(references(), held);
