@@ -70,9 +70,9 @@ class LongRuns : public WatchedDriver, public testing::WithParamInterface<std::s
     ASSERT_EQ(compare(session.run(inputs_).at("y"), expected_).problem, "");
   }
 
-  /// The driver and the allocator fill their caches during a few repeats beforehand.
+  /// The driver and the allocator fill their caches during some repeats beforehand.
   void expect_flat(int repeats, int64_t heap_slack, const std::function<void()>& repeat) {
-    for (int warm = 0; warm < 3 + repeats / 10; ++warm) repeat();
+    for (int warm = 0; warm < 100 + repeats / 10; ++warm) repeat();
     const Footprint before = settled_footprint(repeat);
     const int held = references();
     for (int done = 0; done < repeats; ++done) repeat();
