@@ -1,8 +1,15 @@
 cmake_minimum_required(VERSION 3.28)
 project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TILEWRIGHT_COMPILER "Build the compiler; without it only what ships in an app is built" ON)
-option(TILEWRIGHT_AGENT "Without the compiler, still build tilewright-agent" ON)
+set(is_for_desktop ON)
+if(ANDROID)
+  set(is_for_desktop OFF)
+endif()
+find_package(Java 9 QUIET COMPONENTS Development)
+
+option(TILEWRIGHT_COMPILER "Build the compiler; without it only what ships in an app is built" ${is_for_desktop})
+option(TILEWRIGHT_AGENT "Without the compiler, still build tilewright-agent" ${is_for_desktop})
+option(TILEWRIGHT_JAVA "Build the Java API" ${Java_FOUND})
 option(TILEWRIGHT_PYTHON "Build the Python package" ON)
 option(TILEWRIGHT_TESTS "Build the tests and the examples; without the compiler, the runtime's tests"
        ${TILEWRIGHT_COMPILER})
@@ -10,6 +17,7 @@ option(TILEWRIGHT_FUZZ "Instrument everything for the fuzz targets; needs clang.
 
 include(cmake/Settings.cmake)
 include(cmake/Layers.cmake)
+include(cmake/RuntimeLibraries.cmake)
 
 add_subdirectory(core)
 add_subdirectory(ops)
@@ -18,6 +26,9 @@ if(TILEWRIGHT_AGENT OR TILEWRIGHT_COMPILER)
   add_subdirectory(rpc)
 endif()
 include(cmake/Deployment.cmake)
+if(TILEWRIGHT_JAVA)
+  add_subdirectory(java)
+endif()
 
 if(TILEWRIGHT_COMPILER)
   include(cmake/PythonPackages.cmake)

@@ -1,92 +1,28 @@
 #include "accuracy/checker.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "ops/interpreter.hpp"
-#include "runtime/descriptions.hpp"
+#include "accuracy/hidden_errors.hpp"
+#include "accuracy/kernel_checker.hpp"
 
 namespace tilewright {
 namespace {
 
-/// The same buffers and views on the host, with each kernel replaced by the reference for its graph.
-Package shadow_of(Package package) {
-  for (Buffer& buffer : package.buffers) {
-    if (buffer.memory == Memory::Device) buffer.memory = Memory::Host;
-    buffer.image_width = 0;
-  }
-  for (Step& step : package.steps) {
-    if (step.kind == StepKind::Kernel) step.kind = StepKind::Reference;
-    step.launches.clear();
-  }
-  package.native_library.clear();
-  return package;
+RunSeries series_from(const Graph& graph, TensorMap inputs, const std::string& entry) {
+  const std::vector<const Graph*> entries = entries_of(graph);
+  RunSeries series;
+  series.add(graph, std::ranges::find(entries, &find_entry(graph, entry)) - entries.begin(),
+             std::move(inputs));
+  return series;
 }
 
-/// A worker that dies cannot say which kernel it was running.
-Runner::Result run_alone(const Package& package, size_t step, const std::vector<Tensor>& inputs,
-                         Runner& runner) {
-  try {
-    return runner.run_step(step, inputs);
-  } catch (const CrashError& error) {
-    throw CrashError("{}: {}", describe_step(package, step), error.what());
-  } catch (const TimeoutError& error) {
-    throw TimeoutError("{}: {}", describe_step(package, step), error.what());
-  }
+bool keeps_state(const Graph& graph) {
+  return std::ranges::any_of(entries_of(graph), [](const Graph* entry) { return !entry->states.empty(); });
 }
 
-/// The worst of a kernel's outputs.
-Comparison judge_kernel(const Step& step, Precision precision, const Runner::Result& result,
-                        const std::vector<Tensor>& expected) {
-  const std::vector<Tolerance> tolerances = kernel_tolerances(step.graph, precision);
-  Comparison worst;
-  for (size_t index = 0; index < expected.size(); ++index) {
-    const Comparison comparison = compare(result.outputs.at(index), expected[index], tolerances[index]);
-    worst.error = std::max(worst.error, comparison.error);
-    if (worst.passed()) worst.problem = comparison.problem;
-  }
-  if (worst.passed() && result.overran) worst.problem = "it wrote outside its buffers";
-  return worst;
-}
-
-/// Walks the shadow through the steps, and feeds each real kernel what the shadow holds at that point, so
-/// that no kernel inherits another's error. Returns the shadow's outputs.
-TensorMap check_kernels(const Package& package, const TensorMap& model_inputs, Precision precision,
-                        Runner& runner, const Reporter& reporter, CheckReport& report) {
-  Session shadow(shadow_of(package), {.guarded = true});
-  shadow.set_inputs(model_inputs);
-  for (size_t index = 0; index < package.steps.size(); ++index) {
-    const Step& step = package.steps[index];
-    reporter.progress("checking kernels", static_cast<int64_t>(index), std::ssize(package.steps));
-    if (step.kind != StepKind::Kernel) {
-      shadow.run_step(index);
-      continue;
-    }
-    std::vector<Tensor> inputs, variable_inputs;
-    for (const View& view : step.inputs) {
-      inputs.push_back(shadow.read(view));
-      if (!package.buffers[view.buffer].constant) variable_inputs.push_back(inputs.back());
-    }
-    const std::vector<Tensor> expected = interpret_in_order(step.graph, inputs);
-    for (size_t output = 0; output < expected.size(); ++output)
-      shadow.write(step.outputs[output], expected[output]);
-
-    const Comparison comparison =
-        judge_kernel(step, precision, run_alone(package, index, variable_inputs, runner), expected);
-    const std::string name = describe_step(package, index);
-    if (!comparison.passed() && assumes_finite_inputs(step.graph) &&
-        !std::all_of(inputs.begin(), inputs.end(), is_finite)) {
-      report.notes.push_back(name + " was not judged: it assumes finite inputs, and gets NaN or infinity");
-      continue;
-    }
-    report.kernels.push_back({index, comparison});
-    if (comparison.passed() || report.wrong_kernel) continue;
-    report.wrong_kernel = {index, step, name, comparison.problem, inputs};
-    report.problems.push_back(fmt::format("{} is wrong: {}", name, comparison.problem));
-  }
-  reporter.progress("checking kernels", std::ssize(package.steps), std::ssize(package.steps));
-  return shadow.outputs();
-}
+bool has_nothing_finite(const Tensor& tensor) { return finite_share(tensor) == 0; }
 
 /// One output's values along every path that the checker takes.
 struct Results {
@@ -109,12 +45,25 @@ std::string explain(const Results& results, const Tolerance& tolerance) {
          "share memory are alive together";
 }
 
-void judge_output(const Results& results, const OutputRule& rule, OutputReport& output, CheckReport& report) {
-  for (const Tensor* found : {&results.first_run, &results.second_run, &results.guarded}) {
+/// `first_run` is that run's comparison with the reference, by every rule.
+void judge_output(const Results& results, const Comparison& first_run, const OutputRule& rule,
+                  OutputReport& output, CheckReport& report) {
+  output.against_reference = first_run;
+  for (const Tensor* found : {&results.second_run, &results.guarded}) {
     const Comparison comparison = compare(*found, results.reference, rule.tolerance);
     if (output.against_reference.passed() &&
         (!comparison.passed() || comparison.error > output.against_reference.error))
       output.against_reference = comparison;
+  }
+  if (results.reference.size() == 0)
+    report.notes.push_back(
+        fmt::format("output \"{}\" is empty on these inputs, so only its shape was compared", output.name));
+  if (output.against_reference.passed() && has_nothing_finite(results.reference)) {
+    output.against_reference.problem =
+        "nothing in it is finite, on the reference too, so these inputs prove nothing";
+    report.problems.push_back(
+        fmt::format("output \"{}\": {}", output.name, output.against_reference.problem));
+    return;
   }
   if (output.against_reference.passed()) return;
   const bool is_steady = compare(results.first_run, results.guarded).passed() &&
@@ -129,77 +78,186 @@ void judge_output(const Results& results, const OutputRule& rule, OutputReport& 
   }
   report.problems.push_back(fmt::format("output \"{}\": {}", output.name, output.against_reference.problem));
   if (report.wrong_kernel) return;
-  const std::string cause = explain(results, rule.tolerance);
-  if (std::count(report.notes.begin(), report.notes.end(), cause) == 0) report.notes.push_back(cause);
+  report.notes.push_back(explain(results, rule.tolerance));
 }
 
 }  // namespace
 
-Checker::Checker(Graph graph, TensorMap inputs, TensorMap expected)
-    : graph_(std::move(graph)), inputs_(std::move(inputs)), expected_(std::move(expected)) {
-  for (const Port& port : graph_.inputs()) {
-    if (port.fixed) inputs_.try_emplace(port.name, *port.fixed);
+Checker::Checker(const Graph& graph, TensorMap inputs, TensorMap expected, const std::string& entry)
+    : Checker(graph, series_from(graph, std::move(inputs), entry), std::move(expected)) {}
+
+Checker Checker::seeded(const Graph& graph, uint64_t seed, TensorMap expected) {
+  RunSeries series;
+  try {
+    series.add_seeded(graph, 0, seed, sizes_for(graph, Reach::Middling) ? Reach::Middling : Reach::Least);
+  } catch (const NothingFinite& error) {
+    throw InputError("{}, so give the model real ones with --input", error.what());
+  } catch (const InputError& error) {
+    throw InputError("the model does not take seeded inputs, so give it real ones with --input: {}",
+                     error.what());
   }
-  reference_ = interpret(graph_, inputs_);
+  return {graph, std::move(series), std::move(expected)};
+}
+
+Checker::Checker(Graph graph, RunSeries first, TensorMap expected)
+    : graph_(std::move(graph)), expected_(std::move(expected)), series_{std::move(first)} {
   std::string names;
-  for (const Port& port : graph_.outputs())
+  for (const Port& port : this->graph().outputs())
     names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", port.name);
   for (auto& [name, tensor] : expected_) {
-    if (!reference_.contains(name))
+    if (!reference().contains(name))
       throw InputError("the expected values have an array \"{}\"; the model's outputs are {}", name, names);
     // NumPy widens floats at the least excuse.
-    const DType dtype = reference_[name].dtype();
+    const DType dtype = reference().at(name).dtype();
     if (is_float(tensor.dtype()) && is_float(dtype)) tensor = tensor.cast(dtype);
   }
 }
 
-const std::vector<OutputRule>& Checker::rules_for(Precision precision) {
-  if (!rules_.contains(precision)) {
-    std::vector<Tensor> inputs, outputs;
-    for (const Port& port : graph_.inputs()) inputs.push_back(inputs_.at(port.name));
-    for (const Port& port : graph_.outputs()) outputs.push_back(reference_.at(port.name));
-    rules_[precision] = model_rules(graph_, precision, inputs, outputs);
+void Checker::widen(uint64_t seed, std::initializer_list<Reach> reaches) {
+  tries_all_variants_ = true;
+  const std::vector<const Graph*> entries = entries_of(graph_);
+  const bool has_state = keeps_state(graph_);
+  try {
+    for (int step = 1; has_state && step < kStateSteps; ++step)
+      series_[0].add(graph_, first().entry, first().given);
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
+    // The inputs may suit only the first run, as a mask does.
   }
-  return rules_[precision];
+  std::set<std::pair<size_t, std::string>> tried = {{first().entry, has_state ? "?" : first().occasion}};
+  for (const Reach reach : reaches) {
+    RunSeries series;
+    for (size_t step = 0; step < (has_state ? kStateSteps : 1) * entries.size(); ++step) {
+      const size_t entry = step % entries.size();
+      const bool is_settled =
+          !has_state && std::ranges::none_of(entries[entry]->inputs(), [&](const Port& port) {
+            return !entries[entry]->type(port.value).live.empty();
+          });
+      if (is_settled && std::ranges::count(tried, entry, &std::pair<size_t, std::string>::first) > 0)
+        continue;
+      try {
+        series.add_seeded(graph_, entry, seed, reach);
+      } catch (const InputError& error) {
+        // A later step may well find a state full.
+        if (step < entries.size())
+          notes_.push_back(fmt::format("a run on seeded inputs was left out, because {}", error.what()));
+      }
+    }
+    const auto is_new = [&](const CheckedRun& run) { return tried.emplace(run.entry, run.occasion).second; };
+    if (std::ranges::count_if(series.runs, is_new) > 0) series_.push_back(std::move(series));
+  }
+}
+
+void Checker::follow(int64_t runs, uint64_t seed) {
+  const bool has_state = keeps_state(graph_);
+  if (runs < 0) throw InputError("expected 1 or more steps, got {}", runs);
+  if (runs > 0 && !has_state) throw InputError("steps are for a model with state, which --state declares");
+  if (has_state) generation_ = {first().entry, first().given, runs, seed};
+}
+
+const std::vector<OutputRule>& Checker::rules_for(CheckedRun& run, Precision precision) {
+  if (!run.rules.contains(precision))
+    run.rules[precision] = rules_of(*entries_of(graph_)[run.entry], run, precision);
+  return run.rules[precision];
+}
+
+void Checker::run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths::* path,
+                      std::string& occasion) const {
+  auto next = paths.begin();
+  for (const RunSeries& series : series_) {
+    runner.reset();
+    for (const CheckedRun& run : series.runs) {
+      const Graph& graph = *entries_of(graph_)[run.entry];
+      occasion = run.occasion;
+      runner.use_entry(run.entry == 0 ? "" : graph.origin.entry);
+      (*next++).*path = run_with_states(graph, run.given, runner);
+    }
+  }
+}
+
+void Checker::judge(CheckedRun& run, const Paths& paths, Precision precision, CheckReport& report) {
+  const Graph& graph = *entries_of(graph_)[run.entry];
+  const std::vector<OutputRule>& rules = rules_for(run, precision);
+  const size_t earlier_problems = report.problems.size();
+  for (size_t index = 0; index < rules.size(); ++index) {
+    const std::string& name = graph.outputs()[index].name;
+    // With the rule for errors that a large value hides.
+    const auto compare_with = [&](const Tensor& expected) {
+      Comparison comparison = compare(paths.first_run.at(name), expected, rules[index].tolerance);
+      if (comparison.passed() && !rules[index].hangs_on_a_choice) {
+        comparison.problem = find_hidden_errors(
+            paths.first_run.at(name), expected, rules[index].tolerance,
+            shaken_reference(graph, in_order(graph.inputs(), run.all.inputs), index, run.sizes));
+      }
+      return comparison;
+    };
+    const Tensor& reference = run.all.outputs.at(name);
+    OutputReport output{name, rules[index].tolerance};
+    judge_output({reference, paths.shadow.at(name), paths.guarded.at(name), paths.first_run.at(name),
+                  paths.second_run.at(name)},
+                 compare_with(reference), rules[index], output, report);
+    if (&run == &first() && expected_.contains(name)) {
+      output.against_expected = compare_with(expected_.at(name));
+      if (!output.against_expected->passed())
+        report.problems.push_back(fmt::format("output \"{}\" differs from the expected values: {}", name,
+                                              output.against_expected->problem));
+    }
+    const auto known = std::ranges::find(report.outputs, name, &OutputReport::name);
+    if (known == report.outputs.end()) {
+      report.outputs.push_back(std::move(output));
+    } else {
+      keep_worse(known->against_reference, output.against_reference);
+    }
+  }
+  if (run.occasion.empty()) return;
+  report.runs.push_back(run.occasion);
+  for (std::string& problem : std::span(report.problems).subspan(earlier_problems))
+    problem += fmt::format(" ({})", run.occasion);
 }
 
 CheckReport Checker::check(const Package& package, Precision precision, Runner& runner,
                            SessionOptions options) {
-  CheckReport report{.target = package.target};
+  CheckReport report{.target = package.target, .notes = graph_.origin.notes};
+  report.notes.insert(report.notes.end(), notes_.begin(), notes_.end());
   for (const Step& step : package.steps) report.reference_steps += step.kind == StepKind::Reference ? 1 : 0;
 
   options.guarded = true;
+  options.seed = 0;
   runner.load(package, options);
-  TensorMap shadow, guarded, first_run, second_run;
+  std::vector<Paths> paths;
+  std::string occasion;
   try {
-    shadow = check_kernels(package, inputs_, precision, runner, options.reporter, report);
-    guarded = runner.run(inputs_);
+    KernelChecker kernels(package, precision, runner, options.reporter, report);
+    for (const RunSeries& series : series_) {
+      kernels.shadow().reset();
+      for (const CheckedRun& run : series.runs) {
+        const Graph& graph = *entries_of(graph_)[run.entry];
+        occasion = run.occasion;
+        const TensorMap outputs = kernels.walk(run.entry == 0 ? "" : graph.origin.entry, run.given, occasion);
+        paths.push_back({with_states(graph, outputs, kernels.shadow().states())});
+      }
+    }
+    if (tries_all_variants_) kernels.try_the_rest();
+    run_all(runner, paths, &Paths::guarded, occasion);
     options.guarded = false;
     runner.load(package, options);
-    first_run = runner.run(inputs_);
-    second_run = runner.run(inputs_);
+    run_all(runner, paths, &Paths::first_run, occasion);
+    run_all(runner, paths, &Paths::second_run, occasion);
   } catch (const InputError& error) {
     // The reference took these inputs, so a wrong kernel or rounding has pushed an index out of range.
-    if (!report.wrong_kernel) report.problems.push_back(fmt::format("the run failed: {}", error.what()));
+    if (!report.wrong_kernel)
+      report.problems.push_back(
+          fmt::format("the run failed: {}{}", error.what(), occasion.empty() ? "" : " (" + occasion + ")"));
     return report;
   }
 
-  const std::vector<OutputRule>& rules = rules_for(precision);
-  for (size_t index = 0; index < rules.size(); ++index) {
-    const std::string& name = graph_.outputs()[index].name;
-    OutputReport output{name, rules[index].tolerance};
-    judge_output(
-        {reference_.at(name), shadow.at(name), guarded.at(name), first_run.at(name), second_run.at(name)},
-        rules[index], output, report);
-    if (expected_.contains(name)) {
-      output.against_expected = compare(first_run.at(name), expected_.at(name), output.tolerance);
-      if (!output.against_expected->passed()) {
-        report.problems.push_back(fmt::format("output \"{}\" differs from the expected values: {}", name,
-                                              output.against_expected->problem));
-      }
-    }
-    report.outputs.push_back(std::move(output));
+  auto next = paths.begin();
+  for (RunSeries& series : series_) {
+    for (CheckedRun& run : series.runs) judge(run, *next++, precision, report);
   }
+  if (generation_ && report.passed())
+    follow_generation(graph_, *generation_, package, precision, runner, options, report);
+  std::set<std::string> said;
+  std::erase_if(report.notes, [&](const std::string& note) { return !said.insert(note).second; });
   return report;
 }
 

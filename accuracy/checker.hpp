@@ -6,75 +6,66 @@
 #include <string>
 #include <vector>
 
-#include "accuracy/tolerance.hpp"
+#include "accuracy/check_report.hpp"
+#include "accuracy/generation.hpp"
+#include "accuracy/run_series.hpp"
 #include "rpc/runner.hpp"
 
 namespace tilewright {
-
-struct OutputReport {
-  std::string name;
-  Tolerance tolerance;
-  Comparison against_reference;
-  /// Where the user gave expected values.
-  std::optional<Comparison> against_expected;
-};
-
-struct KernelReport {
-  /// An index into Package::steps.
-  size_t step = 0;
-  /// Against the reference, with both fed the reference's own inputs.
-  Comparison comparison;
-};
-
-struct WrongKernel {
-  size_t index = 0;
-  Step step;
-  /// Such as `kernel 3 (Conv "stem"; opencl conv_gemm)`.
-  std::string name;
-  std::string problem;
-  /// What it was fed, one per input of the step.
-  std::vector<Tensor> inputs;
-  /// Where its reproducer was saved, if it was.
-  std::filesystem::path reproducer;
-};
-
-struct CheckReport {
-  /// With `auto` resolved.
-  std::string target;
-  std::vector<OutputReport> outputs;
-  std::vector<KernelReport> kernels;
-  /// Steps that the target left to the reference.
-  int reference_steps = 0;
-  /// The first one.
-  std::optional<WrongKernel> wrong_kernel;
-  /// Why the check failed; empty if it passed.
-  std::vector<std::string> problems;
-  std::vector<std::string> notes;
-
-  bool passed() const { return problems.empty(); }
-};
 
 /// Runs the reference once, for any number of packages of one graph.
 class Checker {
  public:
   /// `expected` may hold any of the outputs, as another runtime computed them. Inputs or expected values that
   /// do not fit the graph are an InputError.
-  Checker(Graph graph, TensorMap inputs, TensorMap expected = {});
+  Checker(const Graph& graph, TensorMap inputs, TensorMap expected = {}, const std::string& entry = {});
+  /// On seeded inputs. It is an InputError, which asks for real ones, if an output has nothing finite on
+  /// them.
+  static Checker seeded(const Graph& graph, uint64_t seed = 0, TensorMap expected = {});
+
+  /// Adds runs on seeded inputs: of every entry point, at those places in the ranges, with several steps of
+  /// any state. It also has every variant of a kernel tried, though no run needs it.
+  void widen(uint64_t seed, std::initializer_list<Reach> reaches = {Reach::Least, Reach::Small,
+                                                                    Reach::Middling, Reach::Most});
+
+  /// Adds a generation of that many runs, as Generation::runs says.
+  void follow(int64_t runs, uint64_t seed);
 
   /// Runs each kernel alone, then the whole package poisoned and guarded, then twice as users would run it.
   /// The package must have its kernels' graphs, as it does when just compiled.
   CheckReport check(const Package& package, Precision precision, Runner& runner, SessionOptions options = {});
 
-  const TensorMap& inputs() const { return inputs_; }
+  // These are of the first run.
+  const Graph& graph() const { return *entries_of(graph_)[first().entry]; }
+  const TensorMap& inputs() const { return first().given; }
   /// The reference's outputs.
-  const TensorMap& reference() const { return reference_; }
+  const TensorMap& reference() const { return first().all.outputs; }
   /// One per output of the graph.
-  const std::vector<OutputRule>& rules_for(Precision precision);
+  const std::vector<OutputRule>& rules_for(Precision precision) {
+    return rules_for(series_[0].runs[0], precision);
+  }
 
  private:
+  /// One run's outputs and states, by the names of the graph's outputs, along each path that the checker
+  /// takes.
+  struct Paths {
+    TensorMap shadow, guarded, first_run, second_run;
+  };
+
+  Checker(Graph graph, RunSeries first, TensorMap expected);
+  const CheckedRun& first() const { return series_[0].runs[0]; }
+  const std::vector<OutputRule>& rules_for(CheckedRun& run, Precision precision);
+  /// Makes every run, and keeps the results in that member of each one's paths.
+  void run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths::* path,
+               std::string& occasion) const;
+  void judge(CheckedRun& run, const Paths& paths, Precision precision, CheckReport& report);
+
   Graph graph_;
-  TensorMap inputs_, expected_, reference_;
-  std::map<Precision, std::vector<OutputRule>> rules_;
+  TensorMap expected_;
+  std::vector<RunSeries> series_;
+  std::vector<std::string> notes_;
+  bool tries_all_variants_ = false;
+  std::optional<Generation> generation_;
 };
 
 }  // namespace tilewright

@@ -26,27 +26,45 @@ class Search {
 
   MixedPrecision run() {
     const Package half = build_({});
-    if (accept(half, {})) return best_;
+    std::vector<Group> everything;
+    for (const Step& step : half.steps) {
+      if (step.computes() && !step.layers.empty() && step.variant == 0) everything.push_back(group_of(step));
+    }
+    if (accept(half, {}) && passes_check(half)) return best_;
     // Most often a few kernels overflow, and the checker can name them. Otherwise every kernel is a suspect.
-    const CheckReport report = checkers_[failed_sample_].check(half, Precision::Fp16, runner_, options_);
-    std::vector<Group> suspects;
-    for (const KernelReport& kernel : report.kernels) {
-      if (!kernel.comparison.passed()) suspects.push_back(group_of(half.steps[kernel.step]));
+    if (required_.empty()) passes_check(half);
+    if (!required_.empty() && attempt(required_) && passes_check(build_(required_))) return best_;
+    const LayerNames all = with({}, everything);
+    if (!attempt(all))
+      throw InputError("not even fp32 keeps within a tolerance of {} on the samples: {}", tolerance_,
+                       problem_);
+    release(everything);
+    // The search looks only at the outputs, and a kernel can be wrong without its showing there.
+    for (; !accepted_.empty(); accepted_.pop_back()) {
+      best_ = accepted_.back();
+      if (passes_check(build_(best_.fp32_layers))) return best_;
+      LayerNames mended = best_.fp32_layers;
+      mended.insert(required_.begin(), required_.end());
+      if (mended != best_.fp32_layers && accept(build_(mended), mended) && passes_check(build_(mended)))
+        return best_;
     }
-    if (suspects.empty() || !attempt(with({}, suspects))) {
-      suspects.clear();
-      for (const Step& step : half.steps) {
-        if (!step.layers.empty()) suspects.push_back(group_of(step));
-      }
-      if (!attempt(with({}, suspects)))
-        throw InputError("not even fp32 keeps within a tolerance of {} on the samples: {}", tolerance_,
-                         problem_);
-    }
-    release(suspects);
-    return best_;
+    throw InputError("not even in fp32 does the model pass its check on the samples: {}", problem_);
   }
 
  private:
+  /// The whole of `check`, on every sample. The layers of each wrong kernel must be in fp32 from then on.
+  bool passes_check(const Package& package) {
+    return std::ranges::all_of(checkers_, [&](Checker& checker) {
+      const CheckReport report = checker.check(package, Precision::Fp16, runner_, options_);
+      for (const KernelReport& kernel : report.kernels) {
+        const Group group = group_of(package.steps[kernel.step]);
+        if (!kernel.comparison.passed()) required_.insert(group.begin(), group.end());
+      }
+      if (!report.passed()) problem_ = report.problems.front();
+      return report.passed();
+    });
+  }
+
   static Group group_of(const Step& step) {
     Group group;
     for (const Layer& layer : step.layers) group.push_back(layer.name);
@@ -66,7 +84,9 @@ class Search {
     };
     for (split(suspects); !runs.empty() && attempts_ < kMaxAttempts; runs.pop_front()) {
       LayerNames fewer = best_.fp32_layers;
-      for (const std::string& name : with({}, runs.front())) fewer.erase(name);
+      for (const std::string& name : with({}, runs.front())) {
+        if (!required_.contains(name)) fewer.erase(name);
+      }
       if (fewer != best_.fp32_layers && !attempt(fewer)) split(runs.front());
     }
     if (!runs.empty())
@@ -75,16 +95,18 @@ class Search {
 
   bool attempt(const LayerNames& fp32_layers) {
     options_.reporter.progress("choosing precisions", attempts_++, kMaxAttempts);
-    return accept(build_(fp32_layers), fp32_layers);
+    if (!accept(build_(fp32_layers), fp32_layers)) return false;
+    accepted_.push_back(best_);
+    return true;
   }
 
   bool accept(const Package& package, const LayerNames& fp32_layers) {
     runner_.load(package, options_);
     double error = 0;
-    for (failed_sample_ = 0; failed_sample_ < checkers_.size(); ++failed_sample_) {
-      Checker& checker = checkers_[failed_sample_];
+    for (Checker& checker : checkers_) {
       TensorMap outputs;
       try {
+        runner_.reset();
         outputs = runner_.run(checker.inputs());
       } catch (const InputError& refusal) {
         // The reference took this sample, so rounding has pushed an index out of range.
@@ -93,8 +115,12 @@ class Search {
       }
       for (size_t index = 0; index < graph_.outputs().size(); ++index) {
         const std::string& name = graph_.outputs()[index].name;
+        if (!outputs.contains(name)) continue;
         const Tolerance allowed{tolerance_, 0, checker.rules_for(Precision::Fp32)[index].tolerance.absolute};
-        const Comparison comparison = compare(outputs.at(name), checker.reference().at(name), allowed);
+        Comparison comparison = compare(outputs.at(name), checker.reference().at(name), allowed);
+        const OutputRule& rule = checker.rules_for(Precision::Fp16)[index];
+        if (comparison.passed() && !rule.hangs_on_a_choice)
+          comparison = compare(outputs.at(name), checker.reference().at(name), rule.tolerance);
         problem_ = fmt::format("output \"{}\": {}", name, comparison.problem);
         if (!comparison.passed()) return false;
         error = std::max(error, comparison.error);
@@ -113,8 +139,10 @@ class Search {
 
   MixedPrecision best_;
   int attempts_ = 0;
+  /// Every choice whose outputs were good enough, in the order of trying.
+  std::vector<MixedPrecision> accepted_;
+  LayerNames required_;
   /// Of the last attempt that was not accepted.
-  size_t failed_sample_ = 0;
   std::string problem_;
 };
 

@@ -18,8 +18,8 @@ struct MixedPrecision {
 };
 
 /// `build` compiles the graph in half but for the given layers. The result is always one that was run on
-/// every sample and kept within `tolerance`. It is minimal unless that would take more than a few dozen
-/// builds. If even fp32 cannot keep the tolerance, that is an InputError.
+/// every sample, kept within `tolerance` and passed the checker. It is minimal unless that would take more
+/// than a few dozen builds. If even fp32 cannot keep the tolerance, that is an InputError.
 MixedPrecision choose_precision(const Graph& graph, const std::vector<TensorMap>& samples, double tolerance,
                                 const std::function<Package(const LayerNames&)>& build, Runner& runner,
                                 const SessionOptions& options);

@@ -17,7 +17,10 @@ Reproducer read_reproducer(const Json& json, std::span<const Tensor> tensors) {
                         .precision = json.at("precision") == "fp16" ? Precision::Fp16 : Precision::Fp32,
                         .threads = json.at("threads")};
   if (json.contains("device")) reproducer.device = json["device"].get<DeviceProfile>();
-  const Workload& workload = reproducer.workload;
+  reproducer.workload.shares_weights = json.value("shares_weights", false);
+  reproducer.workload.is_in_place = json.value("in_place", false);
+  reproducer.workload.samples = json.value("sizes", std::vector<SizeValues>());
+  const Workload workload = fixed_at(reproducer.workload, reproducer.sizes());
   const std::vector<Port>& ports = workload.graph.inputs();
   if (ports.size() > tensors.size() || ports.size() != workload.inputs.size() ||
       workload.graph.outputs().size() != 1)
@@ -37,11 +40,15 @@ Reproducer make_reproducer(const Package& package, const WrongKernel& kernel,
   const Step& step = kernel.step;
   const bool on_device = package.programs.at(step.launches.at(0).program).runs_on == Memory::Device;
   const Precision precision =
-      on_device && uses_half(step.graph, targets.front()) ? Precision::Fp16 : Precision::Fp32;
+      uses_half(step.graph, targets.front()) &&
+              (on_device || (!targets.front().is_gpu() && targets.front().has_half_arithmetic()))
+          ? Precision::Fp16
+          : Precision::Fp32;
   Reproducer reproducer{workload_of(step), {step.schedule, step.config},
                         step.target,       package.opt_level,
                         precision,         package.threads};
   if (on_device) reproducer.device = package.device;
+  if (!step.samples.empty()) reproducer.workload.samples = {kernel.sizes};
   for (size_t index = 0; index < kernel.inputs.size(); ++index)
     reproducer.inputs[reproducer.workload.graph.inputs().at(index).name] = kernel.inputs[index];
   return reproducer;
@@ -59,6 +66,9 @@ void save_reproducer(const Reproducer& reproducer, const std::filesystem::path& 
                {"opt_level", reproducer.opt_level},
                {"precision", reproducer.precision == Precision::Fp16 ? "fp16" : "fp32"},
                {"threads", reproducer.threads}};
+  if (workload.shares_weights) json["shares_weights"] = true;
+  if (workload.is_in_place) json["in_place"] = true;
+  if (!workload.samples.empty()) json["sizes"] = workload.samples;
   if (reproducer.device) json["device"] = *reproducer.device;
   for (const Port& port : workload.graph.inputs()) archive.tensors.push_back(reproducer.inputs.at(port.name));
   archive.text = to_text(json);

@@ -23,6 +23,9 @@ struct Reproducer {
   /// The OpenCL device that it was compiled for.
   std::optional<DeviceProfile> device;
   TensorMap inputs;
+
+  /// Those at which it went wrong, if it has ranges.
+  SizeValues sizes() const { return workload.samples.empty() ? SizeValues() : workload.samples.front(); }
 };
 
 /// `targets` are those that the package was compiled for.

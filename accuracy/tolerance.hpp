@@ -20,12 +20,12 @@ struct OutputRule {
   bool hangs_on_a_choice = false;
 };
 
-/// One per output of a model. At half precision this runs the reference with its tensors rounded to half, and
-/// compares that with `expected`.
+/// One per output of a model. At half precision, and with coarse products, this runs the reference with those
+/// roundings, and compares that with `expected`.
 std::vector<OutputRule> model_rules(const Graph& graph, Precision precision, std::span<const Tensor> inputs,
-                                    std::span<const Tensor> expected);
+                                    std::span<const Tensor> expected, const SizeValues& sizes = {});
 
-/// Whether the graph has a convolution or a matrix product, which assume finite inputs.
-bool assumes_finite_inputs(const Graph& graph);
+/// Whether one of the marked inputs goes into a sum of products. Those assume that their operands are finite.
+bool multiplies_any(const Graph& graph, const std::vector<bool>& inputs);
 
 }  // namespace tilewright

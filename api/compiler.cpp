@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "api/quantize.hpp"
 #include "autotune/record_source.hpp"
+#include "relay_lite/passes/half_range.hpp"
 #include "relay_lite/pipeline.hpp"
 #include "rpc/worker.hpp"
 #include "runtime/build_error.hpp"
@@ -31,7 +33,7 @@ std::vector<Target> resolve_for_agent(std::string_view text, TargetOptions optio
   }
   std::vector<Target> targets = resolve_targets(text, options, reporter);
   for (Target& target : targets) {
-    if (target.uses_opencl() && machine.devices.empty())
+    if (target.is_gpu() && machine.devices.empty())
       throw DeviceError("the agent has no OpenCL device: use the target cpu");
     target.cpu = {.name = machine.processor,
                   .platform = machine.platform,
@@ -60,9 +62,12 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
     : options_(std::move(options)), runner_(open_runner(options_, purpose)), profile_(std::move(profile)) {
   if (options_.winograd_tile != 0 && options_.winograd_tile != 2 && options_.winograd_tile != 4)
     throw InputError("expected a Winograd tile of 0, 2 or 4, got {}", options_.winograd_tile);
+  if (purpose != Purpose::Compile && (!options_.variants.empty() || options_.self_test))
+    throw InputError("variants and a self-test are for `compile` alone; name one target or profile here");
   if (!options_.simulate.empty()) profile_ = find_profile(options_.simulate);
   if (profile_ && !profile_->assumed.empty())
-    options_.reporter.note("the profile assumes cautious values for " + join(profile_->assumed));
+    options_.reporter.note(fmt::format("the profile of {} assumes cautious values for {}",
+                                       profile_->device_name, join(profile_->assumed)));
 
   TargetOptions wanted{options_.opt_level,
                        options_.precision == PrecisionChoice::Fp32 ? Precision::Fp32 : Precision::Fp16,
@@ -71,13 +76,30 @@ Compiler::Compiler(std::string_view target, CompileOptions options, Purpose purp
   targets_ = machine ? resolve_for_agent(target, wanted, *machine, options_.reporter)
                      : resolve_targets(target, wanted, options_.reporter);
   for (Target& each : targets_) each.winograd_tile = options_.winograd_tile;
-  if (!uses_opencl() && options_.precision != PrecisionChoice::Fp32) {
-    options_.reporter.note("half precision is for OpenCL targets, so this one runs in fp32");
+  if (precision() == Precision::Fp32 && options_.precision != PrecisionChoice::Fp32) {
+    options_.reporter.note(
+        "half precision is for OpenCL targets and for Arm cores with fp16, so this one runs in fp32");
     for (Target& each : targets_) each.precision = Precision::Fp32;
   }
-  if (profile_ && uses_opencl() &&
-      (purpose != Purpose::Compile || options_.precision == PrecisionChoice::Auto))
+  if (profile_ && uses_gpu() &&
+      (purpose != Purpose::Compile || options_.precision == PrecisionChoice::Auto)) {
+    if (purpose == Purpose::Compile) shipped_to_ = profile_;
     choose_stand_in(machine ? machine->devices : list_devices());
+  }
+}
+
+void Compiler::set_device(const DeviceProfile& device) {
+  for (Target& target : targets_) {
+    if (target.is_gpu()) target.device = device;
+  }
+}
+
+void Compiler::forbid_winograd() {
+  for (Target& target : targets_) target.winograd_tile = 0;
+}
+
+void Compiler::keep_sources() {
+  for (Target& target : targets_) target.keeps_sources = true;
 }
 
 /// Takes the device that can play most of the profile, and leaves out of the kernels what it cannot.
@@ -96,13 +118,13 @@ void Compiler::choose_stand_in(const std::vector<DeviceProfile>& devices) {
 
   std::vector<std::string> removed;
   profile_ = limited_to(*profile_, devices[chosen], removed);
-  for (Target& target : targets_) {
-    if (target.uses_opencl()) target.device = *profile_;
-  }
+  set_device(*profile_);
+  const char* const effect =
+      shipped_to_ ? "so the precision is chosen without" : "so these kernels do without";
   options_.reporter.note(
       fmt::format("{} stands in for {}, and its times say nothing of that device{}",
                   devices[chosen].device_name, profile_->device_name,
-                  removed.empty() ? "" : "; it lacks, so these kernels do without: " + join(removed)));
+                  removed.empty() ? "" : fmt::format("; it lacks, {}: {}", effect, join(removed))));
 }
 
 SessionOptions Compiler::session_options() const {
@@ -113,11 +135,12 @@ SessionOptions Compiler::session_options() const {
 }
 
 Precision Compiler::precision() const {
-  return uses_opencl() && options_.precision != PrecisionChoice::Fp32 ? Precision::Fp16 : Precision::Fp32;
+  const bool gains = uses_gpu() || (targets_[0].library == Library::Cpu && targets_[0].has_half_arithmetic());
+  return gains && options_.precision != PrecisionChoice::Fp32 ? Precision::Fp16 : Precision::Fp32;
 }
 
-bool Compiler::uses_opencl() const {
-  return std::any_of(targets_.begin(), targets_.end(), std::mem_fn(&Target::uses_opencl));
+bool Compiler::uses_gpu() const {
+  return std::any_of(targets_.begin(), targets_.end(), std::mem_fn(&Target::is_gpu));
 }
 
 Package Compiler::build(const Graph& graph, const LayerNames& fp32_layers) {
@@ -131,14 +154,21 @@ Package Compiler::build(const Graph& graph, const LayerNames& fp32_layers) {
 
 Package Compiler::generate(const Graph& graph) {
   if (options_.precision != PrecisionChoice::Auto || precision() == Precision::Fp32) return build(graph, {});
+  if (shipped_to_) set_device(*profile_);
+  const auto with_wide = [wide = passes::find_wide_values(graph).layers](LayerNames layers) {
+    layers.insert(wide.begin(), wide.end());
+    return layers;
+  };
   const MixedPrecision chosen = choose_precision(
-      graph, options_.samples, options_.tolerance,
-      [&](const LayerNames& fp32_layers) { return build(graph, fp32_layers); }, runner_, session_options());
-  const LayerNames& kept = chosen.fp32_layers;
+      graph, options_.samples, tolerance_of(options_),
+      [&](const LayerNames& fp32_layers) { return build(graph, with_wide(fp32_layers)); }, runner_,
+      session_options());
+  const LayerNames kept = with_wide(chosen.fp32_layers);
   options_.reporter.note(fmt::format(
-      "the error on the samples is {:.2g}, within {:.2g}, with {}", chosen.error, options_.tolerance,
+      "the error on the samples is {:.2g}, within {:.2g}, with {}", chosen.error, tolerance_of(options_),
       kept.empty() ? "every layer in fp16"
                    : "these layers kept in fp32: " + join({kept.begin(), kept.end()})));
+  if (shipped_to_) set_device(*shipped_to_);
   return build(graph, kept);
 }
 
@@ -146,7 +176,7 @@ bool Compiler::lower_group_limit(const LimitError& error) {
   if (error.limit.name != "CL_KERNEL_WORK_GROUP_SIZE" || error.limit.available < 1) return false;
   bool lowered = false;
   for (Target& target : targets_) {
-    if (!target.uses_opencl() || error.limit.available >= target.device.max_work_group_size) continue;
+    if (!target.is_gpu() || error.limit.available >= target.device.max_work_group_size) continue;
     target.device.max_work_group_size = error.limit.available;
     lowered = true;
   }
@@ -160,10 +190,44 @@ bool Compiler::refuse_schedules(const std::vector<size_t>& steps) {
     const Step& step = latest_.steps[index];
     const std::string key = workload_key(workload_of(step));
     for (Target& target : targets_) {
-      if (target.uses_opencl()) is_news |= target.refused_schedules[key].insert(step.schedule).second;
+      if (target.is_gpu()) is_news |= target.refused_schedules[key].insert(step.schedule).second;
     }
   }
   return is_news;
+}
+
+bool Compiler::asks_the_driver() const {
+  return options_.opt_level >= 2 && std::ranges::any_of(targets_, [](const Target& target) {
+           return target.is_gpu() && target.device.kind == DeviceKind::Gpu && !target.device.simulated;
+         });
+}
+
+bool Compiler::avoid_private_memory(const Package& package) {
+  constexpr int kMostHalvings = 3;
+  const std::vector<int64_t> bytes = runner_.load(package, session_options());
+  std::set<std::string> spilling;
+  int64_t kernels = 0, reporting = 0;
+  for (size_t index = 0; index < package.steps.size(); ++index) {
+    const Step& step = package.steps[index];
+    if (step.launches.empty() || package.programs[step.launches[0].program].runs_on != Memory::Device)
+      continue;
+    ++kernels;
+    if (bytes.at(index) == 0) continue;
+    ++reporting;
+    if (!step.tuned) spilling.insert(workload_key(workload_of(step)));
+  }
+  // Some drivers count a kernel's registers as private memory. Building a whole model again would gain
+  // nothing.
+  if (reporting == kernels && kernels > kMostHalvings) return false;
+  std::erase_if(spilling, [&](const std::string& key) { return always_private_.contains(key); });
+  for (const std::string& key : spilling) {
+    for (Target& target : targets_) {
+      if (++target.halvings[key] <= kMostHalvings) continue;
+      target.halvings.erase(key);
+      always_private_.insert(key);
+    }
+  }
+  return !spilling.empty();
 }
 
 Package Compiler::generate_for(const Graph& graph, const std::function<void(const Package&)>& use) {
@@ -179,6 +243,7 @@ Package Compiler::generate_for(const Graph& graph, const std::function<void(cons
       Package package = generate(graph);
       // A driver that takes no kernel at all is broken, and running everything elsewhere would hide that.
       if (first_refusal && !launches_on_device(package)) break;
+      if (asks_the_driver() && launches_on_device(package) && avoid_private_memory(package)) continue;
       use(package);
       latest_ = {};
       return package;

@@ -26,6 +26,11 @@ class Compiler {
   SessionOptions session_options() const;
   /// On the agent, in a worker, or in this process.
   Runner& runner() { return runner_; }
+  /// Later packages do without Winograd.
+  void forbid_winograd();
+  /// Later packages hold their weights as variants can share them.
+  void keep_sources();
+  bool simulates() const { return profile_.has_value(); }
   /// The precision by whose rules the packages are judged.
   Precision precision() const;
 
@@ -35,20 +40,31 @@ class Compiler {
 
   /// Generates a package and hands it to `use`, which loads it. Tries again with a lower limit if the driver
   /// allows a built kernel a smaller work-group than it promised, and without the schedule of any kernel that
-  /// it refuses.
+  /// it refuses. On a real GPU, a default kernel that reports private memory gives way to a smaller one that
+  /// does not.
   Package generate_for(const Graph& graph, const std::function<void(const Package&)>& use);
+  /// Whether that loads each package itself, before `use` gets it.
+  bool asks_the_driver() const;
 
  private:
   Package build(const Graph& graph, const LayerNames& fp32_layers);
-  bool uses_opencl() const;
+  bool uses_gpu() const;
+  /// Returns whether the package must be generated again.
+  bool avoid_private_memory(const Package& package);
   bool lower_group_limit(const LimitError& error);
   bool refuse_schedules(const std::vector<size_t>& steps);
   void choose_stand_in(const std::vector<DeviceProfile>& devices);
+  void set_device(const DeviceProfile& device);
 
   CompileOptions options_;
   Runner runner_;
   std::optional<DeviceProfile> profile_;
+  /// The whole profile, where a stand-in only helps to choose a precision and the package is for the real
+  /// device.
+  std::optional<DeviceProfile> shipped_to_;
   std::vector<Target> targets_;
+  /// By workload key, the kernels for which no smaller tile helped.
+  std::set<std::string> always_private_;
   /// The package that was built last, whose steps a driver's errors refer to.
   Package latest_;
 };

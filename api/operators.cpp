@@ -5,14 +5,13 @@
 #include "api/compiler.hpp"
 #include "core/error.hpp"
 #include "relay_lite/pipeline.hpp"
-#include "schedules/custom/listing.hpp"
+#include "schedules/queries.hpp"
 
 namespace tilewright {
 namespace {
 
 const Step& kernel_step(const Package& package, const te::Operator& op) {
-  const auto step =
-      std::ranges::find_if(package.steps, [](const Step& any) { return any.kind != StepKind::Transfer; });
+  const auto step = std::ranges::find_if(package.steps, [](const Step& any) { return any.computes(); });
   if (step == package.steps.end() || step->kind != StepKind::Kernel) {
     throw InputError("operator \"{}\" has no kernel: {}", op.name(),
                      step == package.steps.end() ? "it is a constant" : step->reason);
@@ -30,7 +29,7 @@ std::string loops_of(const te::Operator& op, std::string_view target, const Comp
   const Choice choice{step.schedule, step.config};
   for (const Target& candidate : compiler.targets()) {
     if (!find_violation(workload, candidate, choice))
-      return schedules::custom::list_loops(workload, candidate, choice);
+      return schedules::list_loops(workload, candidate, choice);
   }
   throw InternalError("no target has the schedule {}", step.schedule);
 }

@@ -92,13 +92,13 @@ double measure_opencl_peak(const DeviceProfile& device, Runner& runner, const Se
   const TensorType type{DType::Float32, {groups * group * lanes}};
   const View values{0, type, Layout::dense(type)};
   const Launch launch{.arguments = {0}, .groups = {groups, 1, 1}, .group_size = {group, 1, 1}};
-  runner.load({.target = "opencl",
-               .device = device,
-               .buffers = {{.memory = Memory::Device, .elements = type.shape[0], .pool = 0}},
-               .programs = {{.runs_on = Memory::Device, .entry = "peak", .source = source}},
-               .steps = {{.target = "opencl", .outputs = {values}, .launches = {launch}}},
-               .outputs = {{"values", values}}},
-              options);
+  Package package{.target = "opencl",
+                  .device = device,
+                  .buffers = {{.memory = Memory::Device, .elements = type.shape[0], .pool = 0}},
+                  .programs = {{.runs_on = Memory::Device, .entry = "peak", .source = source}},
+                  .steps = {{.target = "opencl", .outputs = {values}, .launches = {launch}}}};
+  package.outputs = {{"values", values}};
+  runner.load(package, options);
   const double milliseconds = runner.measure({.effort_ms = 200}).milliseconds;
   return 2.0 * kChains * kSteps * static_cast<double>(type.shape[0]) / milliseconds / 1e6;
 }

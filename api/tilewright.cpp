@@ -1,10 +1,13 @@
 #include "api/tilewright.hpp"
 
+#include <algorithm>
 #include <utility>
 
-#include "accuracy/inputs.hpp"
 #include "accuracy/reproducer.hpp"
+#include "accuracy/self_test.hpp"
 #include "api/compiler.hpp"
+#include "api/quantize.hpp"
+#include "api/variants.hpp"
 #include "relay_lite/pipeline.hpp"
 #include "runtime/requirements.hpp"
 
@@ -19,13 +22,10 @@ SessionOptions session_options(const Compiler& compiler, const CheckOptions& opt
 
 Purpose purpose_of(const CheckOptions& options) { return options.in_process ? Purpose::Run : Purpose::Check; }
 
-Checker seeded_checker(const Graph& graph, const CheckOptions& options) {
-  try {
-    return {graph, seeded_inputs(graph, options.seed), options.expected};
-  } catch (const InputError& error) {
-    throw InputError("the model does not take seeded inputs, so give it real ones with --input: {}",
-                     error.what());
-  }
+bool may_blame_winograd(const Package& package, const CheckReport& report) {
+  const auto uses_winograd = [](const Step& step) { return step.schedule.starts_with("winograd"); };
+  if (report.wrong_kernel) return uses_winograd(report.wrong_kernel->step);
+  return !report.passed() && std::ranges::any_of(package.steps, uses_winograd);
 }
 
 /// A reproducer that cannot be saved must not hide the wrong kernel.
@@ -50,11 +50,21 @@ Graph load(const std::filesystem::path& path, const LoadOptions& options) {
 }
 
 Package compile(const Graph& graph, std::string_view target, const CompileOptions& options) {
-  Compiler compiler(target, options, Purpose::Compile);
-  return compiler.generate_for(graph, [&](const Package& package) {
-    if (uses_opencl(package) && options.simulate.empty())
-      compiler.runner().load(package, compiler.session_options());
-  });
+  std::vector<Compiler> compilers = compilers_for(target, options);
+  const QuantizedModel model = quantize_for(graph, options);
+  std::optional<SelfTestMaker> self_test;
+  if (options.self_test) self_test.emplace(model.graph, *options.self_test);
+  std::vector<Package> variants;
+  for (Compiler& compiler : compilers) {
+    Package& variant = variants.emplace_back(compiler.generate_for(model.graph, [&](const Package& package) {
+      if (uses_opencl(package) && !compiler.simulates() && !compiler.asks_the_driver())
+        compiler.runner().load(package, compiler.session_options());
+    }));
+    compiler.runner().channel().reset();
+    variant.quantization = model.report;
+    if (self_test) variant.self_test = self_test->for_precision(compiler.precision());
+  }
+  return join_variants(std::move(variants), options);
 }
 
 CheckReport check(const Graph& graph, std::string_view target, const CheckOptions& options) {
@@ -63,30 +73,49 @@ CheckReport check(const Graph& graph, std::string_view target, const CheckOption
 
 std::vector<CheckReport> check_each(const Graph& graph, const std::vector<std::string>& targets,
                                     const CheckOptions& options) {
-  if (options.inputs.empty() && !options.expected.empty() && !graph.inputs().empty())
+  if (options.inputs.empty() && !options.expected.empty() && !graph.given_inputs().empty())
     throw InputError("expected values need the inputs that they were computed from");
 
   CompileOptions compile_options = options.compile;
-  if (compile_options.samples.empty() && !options.inputs.empty()) compile_options.samples = {options.inputs};
+  if (compile_options.samples.empty() && !options.inputs.empty() &&
+      &find_entry(graph, options.entry) == &graph)
+    compile_options.samples = {options.inputs};
   // Every target is resolved first, so that a mistake in the last is not found after minutes.
   std::vector<Compiler> compilers;
   compilers.reserve(targets.size());
   for (const std::string& target : targets)
     compilers.emplace_back(target, compile_options, purpose_of(options));
 
-  Checker checker = options.inputs.empty() ? seeded_checker(graph, options)
-                                           : Checker(graph, options.inputs, options.expected);
+  const QuantizedModel model = quantize_for(graph, compile_options);
+  const Graph& judged = model.graph;
+  Checker checker = options.inputs.empty() ? Checker::seeded(judged, options.seed, options.expected)
+                                           : Checker(judged, options.inputs, options.expected, options.entry);
+  checker.follow(options.steps, options.seed);
+  checker.widen(options.seed);
   std::vector<CheckReport> reports;
   std::filesystem::path reproducer = options.reproducer;
   for (Compiler& compiler : compilers) {
-    CheckReport& report = reports.emplace_back();
-    const Package package = compiler.generate_for(graph, [&](const Package& candidate) {
-      report = checker.check(candidate, compiler.precision(), compiler.runner(),
-                             session_options(compiler, options));
-    });
-    compiler.runner().channel().reset();
+    Package package;
+    const auto compile_and_check = [&] {
+      CheckReport result;
+      package = compiler.generate_for(judged, [&](const Package& candidate) {
+        result = checker.check(candidate, compiler.precision(), compiler.runner(),
+                               session_options(compiler, options));
+      });
+      compiler.runner().channel().reset();
+      return result;
+    };
+    CheckReport& report = reports.emplace_back(compile_and_check());
+    report.quantization = model.report;
     if (report.wrong_kernel && !reproducer.empty())
       save_wrong_kernel(package, compiler, std::exchange(reproducer, {}), report);
+    if (!may_blame_winograd(package, report)) continue;
+    compiler.forbid_winograd();
+    if (compile_and_check().passed()) {
+      report.problems.emplace_back(
+          "Winograd is the cause, and the check passes with --winograd 0: it spreads the rounding error of a "
+          "large value over its neighbours");
+    }
   }
   return reports;
 }
@@ -106,7 +135,7 @@ CheckReport check_reproducer(const std::filesystem::path& path, const CheckOptio
     compile_options.reporter.note(fmt::format("the kernel went wrong on {}, and now runs on {}",
                                               reproducer.device->device_name, target.device.device_name));
   }
-  return Checker(reproducer.workload.graph, reproducer.inputs)
+  return Checker(fixed_at(reproducer.workload, reproducer.sizes()).graph, reproducer.inputs)
       .check(build_workload(reproducer.workload, target, reproducer.choice), reproducer.precision,
              compiler.runner(), session_options(compiler, options));
 }

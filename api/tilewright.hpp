@@ -35,12 +35,27 @@ enum class PrecisionChoice {
   Auto,
 };
 
+enum class QuantizeChoice {
+  None,
+  /// Activations and weights in 8 bits. It needs samples.
+  Int8,
+  /// Weights alone, in 8 or 4 bits.
+  W8,
+  W4,
+  /// As W4, and the CPU rounds the other operand of a matrix product to 8 bits as it runs. See
+  /// ops::MatMul::coarse.
+  W4A8,
+};
+
+/// Stands for a tolerance of 0.01 for PrecisionChoice::Auto, 0.1 for Int8 and W8, and 0.5 for 4 bits.
+inline constexpr double kUsualTolerance = -1;
+
 struct CompileOptions {
   int opt_level = 3;
   PrecisionChoice precision = PrecisionChoice::Fp32;
   /// The largest output tile that Winograd may use: 4, 2, or 0 to forbid it.
   int winograd_tile = 4;
-  /// CPU threads; 0 for every core.
+  /// CPU threads; 0 for every fast core, or for 4 when cross-compiling.
   int threads = 0;
   /// An OpenCL device by index or by a part of its name; empty for the best one.
   std::string device;
@@ -51,10 +66,17 @@ struct CompileOptions {
   bool use_shipped_records = true;
   /// Compiles for an agent's machine, and runs there whatever has to be run.
   std::optional<Remote> remote;
-  /// For PrecisionChoice::Auto: typical inputs, and the error that each output may have on them.
+  /// For PrecisionChoice::Auto and `quantize`: typical inputs, and the error that each output may have on
+  /// them.
   std::vector<TensorMap> samples;
-  double tolerance = 1e-2;
+  double tolerance = kUsualTolerance;
   Reporter reporter;
+  /// With samples, layers stay in floats where the tolerance needs it.
+  QuantizeChoice quantize = QuantizeChoice::None;
+  /// For `compile`: the package gets a variant for each of these profiles or targets, in order of preference.
+  std::vector<std::string> variants;
+  /// For `compile`: inputs on which a session tries a variant, once for each device and driver.
+  std::optional<TensorMap> self_test;
 };
 
 /// `target` is a name such as "cpu" or "opencl -device=mali", or a comma list in order of preference. Where
@@ -75,9 +97,14 @@ struct CheckOptions {
   std::filesystem::path reproducer;
   /// Runs the kernels in this process, as a debugger needs, and not in a worker whose crash is a DeviceError.
   bool in_process = false;
+  /// The entry point that `inputs` are for; empty for the default. All of them are checked.
+  std::string entry;
+  /// If not 0, the runs of a model with state go on to this number, as the tokens of a generation do.
+  int64_t steps = 0;
 };
 
-/// Compiles the graph and compares it with the reference, as a whole and kernel by kernel.
+/// Compiles the graph and compares it with the reference, as a whole and kernel by kernel. It tries both ends
+/// of any ranges and odd sizes between, and several runs of any state.
 CheckReport check(const Graph& graph, std::string_view target = "auto", const CheckOptions& options = {});
 
 /// The same for several targets, with one run of the reference.

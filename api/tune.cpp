@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "api/compiler.hpp"
+#include "api/quantize.hpp"
 #include "autotune/record_json.hpp"
 #include "autotune/record_source.hpp"
 #include "autotune/tuner.hpp"
@@ -85,7 +86,7 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
   if (!remotes.empty()) compile_options.remote = remotes.front();
   if (compile_options.samples.empty() && !options.inputs.empty()) compile_options.samples = {options.inputs};
 
-  // The Measurer's notes come from the lanes' threads, and the tuner's from this one.
+  // The Measurer's notes come from the workers' threads, and the tuner's from this one.
   std::mutex reporting;
   const Reporter reporter{[&](std::string_view activity, int64_t done, int64_t total) {
                             const std::scoped_lock lock(reporting);
@@ -96,10 +97,11 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
                             options.compile.reporter.note(message);
                           }};
 
-  Compiler compiler(target, compile_options, Purpose::Run);
+  Compiler compiler(target, compile_options, Purpose::Check);
+  const Graph model = quantize_for(graph, compile_options).graph;
   if (compile_options.precision == PrecisionChoice::Auto) {
     // Each layer is tuned in the precision that a compilation would give it.
-    compiler.generate_for(graph, [](const Package&) {});
+    compiler.generate_for(model, [](const Package&) {});
     compiler.runner().channel().reset();
   }
   RecordDatabase database(Records(compile_options.database).path(), RecordDatabase::Access::Write);
@@ -110,25 +112,30 @@ TuneResult tune(const Graph& graph, std::string_view target, const TuneOptions& 
 
   const bool shares_cores =
       remotes.empty() && std::ranges::any_of(compiler.targets(), [](const Target& each) {
-        return each.library == Library::Cpu || (each.uses_opencl() && each.device.kind == DeviceKind::Cpu);
+        return each.library == Library::Cpu || (each.is_gpu() && each.device.kind == DeviceKind::Cpu);
       });
 
   const auto run = [&] {
     return tune_model(
-        graph, compiler.targets(), rig_of(measurer, shares_cores), database,
+        model, compiler.targets(), pool_of(measurer, shares_cores), database,
         {.budget_seconds = options.budget_seconds - clock.milliseconds() / 1e3,
          .trials = {options.strategy, options.seed, options.max_trials, options.trial_timeout_seconds},
          .shipped = compile_options.use_shipped_records ? shipped_records() : std::vector<Record>(),
          .inputs = options.inputs,
          .reporter = reporter,
          .part = options.part,
-         .parts = options.parts});
+         .parts = options.parts,
+         .check = [&](Checker& checker, const Package& package) {
+           SessionOptions reporting_session = session;
+           reporting_session.reporter = reporter;
+           return checker.check(package, compiler.precision(), compiler.runner(), reporting_session);
+         }});
   };
   try {
     return run();
   } catch (const ModelRefused&) {
     // As `compile` does, learn what the driver really takes, or else say what is wrong.
-    compiler.generate_for(graph, [&](const Package& package) { compiler.runner().load(package, session); });
+    compiler.generate_for(model, [&](const Package& package) { compiler.runner().load(package, session); });
     compiler.runner().channel().reset();
     return run();
   }

@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include <array>
-#include <chrono>
 #include <cstdlib>
-#include <thread>
 
 #include "autotune/record_json.hpp"
 #include "core/error.hpp"
@@ -37,7 +35,7 @@ constexpr const char* kSchema = R"(
   CREATE INDEX records_by_workload ON records (workload);
 )";
 
-/// Failing to grow the index that SQLite keeps beside a database comes as an I/O error.
+/// Failing to grow the index that SQLite keeps beside a WAL database comes as an I/O error.
 bool is_out_of_space(const SQLite::Exception& error) {
   return error.getErrorCode() == SQLITE_FULL || error.getExtendedErrorCode() == SQLITE_IOERR_SHMSIZE;
 }
@@ -63,8 +61,8 @@ bool is_writable(const fs::path& path) {
          (fs::status(path, ignored).permissions() & kAnyWrite) != fs::perms::none;
 }
 
-/// A reader of a WAL database makes files beside it, which a read-only place forbids, unless it is told that
-/// the database cannot change.
+/// The first release kept its databases in WAL mode. A reader of one makes files beside it, which a read-only
+/// place forbids, unless it is told that the database cannot change.
 std::string immutable_uri(const fs::path& path) {
   std::string uri = "file://";
   for (const char character : path.string()) {
@@ -79,7 +77,8 @@ std::unique_ptr<SQLite::Database> connect(const fs::path& path, bool writable) {
                                               kBusyMilliseconds);
   }
   std::error_code ignored;
-  const bool in_use = fs::exists(path.string() + "-wal", ignored);
+  const bool in_use =
+      fs::exists(path.string() + "-wal", ignored) || fs::exists(path.string() + "-journal", ignored);
   return std::make_unique<SQLite::Database>(in_use ? path.string() : immutable_uri(path),
                                             SQLite::OPEN_READONLY | SQLite::OPEN_URI, kBusyMilliseconds);
 }
@@ -136,12 +135,6 @@ void in_transaction(SQLite::Database& connection, const Body& body) {
 }
 
 void create_schema(SQLite::Database& connection, const fs::path& path) {
-  // SQLite does not wait for the lock that this change needs.
-  constexpr int kPauseMilliseconds = 10;
-  for (int waited = 0; waited < kBusyMilliseconds; waited += kPauseMilliseconds) {
-    if (connection.tryExec("PRAGMA journal_mode = WAL") != SQLITE_BUSY) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(kPauseMilliseconds));
-  }
   in_transaction(connection, [&] {
     if (has_schema(connection, path)) return;
     connection.exec(kSchema);
@@ -183,9 +176,10 @@ RecordDatabase::RecordDatabase(fs::path path, Access access) : path_(std::move(p
       if (!ready) connection_.reset();
       return;
     }
+    // WAL needs memory that all users of the file share, which machines with one network home folder do not.
+    // While another process has a WAL database open this fails, and a later writer makes the change.
+    connection_->tryExec("PRAGMA journal_mode = DELETE");
     if (!ready) create_schema(*connection_, path_);
-    // With WAL this survives the death of the process. A power cut may lose the last trials, but not the
-    // file.
     connection_->exec("PRAGMA synchronous = NORMAL");
   } catch (const SQLite::Exception& failure) {
     throw explain(path_, failure);
@@ -257,6 +251,16 @@ std::vector<Record> RecordDatabase::of_workload(std::string_view workload) const
 std::vector<Record> RecordDatabase::of_setting(const Setting& setting) const {
   std::vector<Record> records =
       select("device = ? AND library = ?", std::array{setting.device, setting.library});
+  std::erase_if(records, [&](const Record& record) { return record.setting != setting; });
+  return records;
+}
+
+std::vector<Record> RecordDatabase::latest_of_setting(const Setting& setting, int count) const {
+  std::vector<Record> records = select(
+      fmt::format("rowid IN (SELECT rowid FROM records WHERE device = ? AND library = ? AND superseded = 0 "
+                  "ORDER BY rowid DESC LIMIT {})",
+                  count),
+      std::array{setting.device, setting.library});
   std::erase_if(records, [&](const Record& record) { return record.setting != setting; });
   return records;
 }

@@ -43,6 +43,8 @@ class RecordDatabase {
   /// On any device.
   std::vector<Record> of_workload(std::string_view workload) const;
   std::vector<Record> of_setting(const Setting& setting) const;
+  /// Of the last `count` on this device that are not superseded.
+  std::vector<Record> latest_of_setting(const Setting& setting, int count) const;
 
  private:
   std::vector<Record> select(std::string_view condition, std::span<const std::string> values) const;

@@ -34,7 +34,7 @@ std::optional<TrialStatus> parse_trial_status(std::string_view name) {
 Setting setting_of(const Target& target) {
   Setting setting{.library = std::string(to_string(target.library)),
                   .precision = target.precision == Precision::Fp16 ? "fp16" : "fp32"};
-  if (target.uses_opencl()) {
+  if (target.is_gpu()) {
     const DeviceProfile& device = target.device;
     setting.device =
         fmt::format("{} ({}, {} units)", device.device_name, device.device_version, device.compute_units);
@@ -43,6 +43,9 @@ Setting setting_of(const Target& target) {
     return setting;
   }
   std::vector<std::string> features = target.cpu.features;
+  // Stored records do not list these two. A kernel's best config is much the same without them.
+  std::erase(features, "sse4a");
+  std::erase(features, "avx512_vnni");
   std::ranges::sort(features);
   std::string traits = target.cpu.platform;
   for (const std::string& feature : features) traits += " " + feature;
@@ -54,7 +57,7 @@ Setting setting_of(const Target& target) {
 std::string workload_hash(const Workload& workload) { return hash_of(bytes_of(workload_key(workload))); }
 
 std::vector<int64_t> extents_of(const Workload& workload) {
-  const Graph& graph = workload.graph;
+  const Graph graph = graph_as_tried(workload);
   const Shape& output = graph.type(graph.outputs().at(0).value).shape;
   const ValueId first = graph.inputs().empty() ? -1 : graph.inputs()[0].value;
 

@@ -1,5 +1,7 @@
 #include "autotune/record_json.hpp"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <istream>
 #include <limits>
@@ -49,13 +51,9 @@ void check_setting(const Setting& setting) {
   if (setting.precision != "fp32" && setting.precision != "fp16") {
     throw InputError("\"precision\" must be fp32 or fp16, not \"{}\"", setting.precision);
   }
-  std::string names;
-  for (const Library library :
-       {Library::Cpu, Library::OpenCl, Library::IntelGen9, Library::Mali, Library::Adreno}) {
-    if (to_string(library) == setting.library) return;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", to_string(library));
-  }
-  throw InputError("\"library\" must be one of {}, not \"{}\"", names, setting.library);
+  const auto names = std::span(kLibraryNames).subspan<1>();
+  if (std::ranges::count(names, setting.library) == 0)
+    throw InputError("\"library\" must be one of {}, not \"{}\"", fmt::join(names, ", "), setting.library);
 }
 
 Json parse_object(std::string_view line) {

@@ -14,10 +14,10 @@ constexpr size_t kChallengers = 3;
 /// as many bytes pass through the cache between its runs as the model has of weights, up to what empties it:
 /// the largest GPUs have under half a megabyte for each compute unit, and few cores see more than 48 MB.
 int64_t bytes_to_evict(const Package& package, const Target& target) {
-  if (target.uses_opencl() && target.device.kind != DeviceKind::Gpu) return 0;
+  if (target.is_gpu() && target.device.kind != DeviceKind::Gpu) return 0;
   int64_t weights = 0;
   for (const Buffer& buffer : package.buffers) weights += buffer.constant ? buffer.bytes() : 0;
-  return std::min(weights, target.uses_opencl() ? target.device.compute_units << 19 : int64_t{48} << 20);
+  return std::min(weights, target.is_gpu() ? target.device.compute_units << 19 : int64_t{48} << 20);
 }
 
 bool is_large(const Graph& graph) {
@@ -82,7 +82,9 @@ std::vector<Task> TaskFinder::tasks_of(const Package& package) const {
   for (size_t index = 0; index < package.steps.size(); ++index) {
     const Step& step = package.steps[index];
     if (step.kind != StepKind::Kernel) continue;
-    const Workload workload = workload_of(step);
+    Workload workload = workload_of(step);
+    // A variant is timed in the middle of the sizes that it serves.
+    if (!workload.samples.empty()) workload.samples = {step.samples[step.samples.size() / 2]};
     const auto asked = targets_.find(workload_hash(workload));
     if (asked == targets_.end()) continue;
     const auto& [hash, target] = *asked;
@@ -92,7 +94,7 @@ std::vector<Task> TaskFinder::tasks_of(const Package& package) const {
                        .target = target,
                        .spaces = search_spaces(workload, target),
                        .evict_bytes = bytes_to_evict(package, target),
-                       .is_large = is_large(workload.graph),
+                       .is_large = is_large(graph_as_tried(workload)),
                        .incumbent = {.choice = {step.schedule, step.config}},
                        .blank = blank_record(workload, target)});
     }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "autotune/exam.hpp"
 #include "autotune/record_source.hpp"
+#include "autotune/trial_data.hpp"
 
 namespace tilewright {
 namespace {
@@ -26,6 +26,9 @@ constexpr double kCheckingShare = 0.1;
 /// How much longer a kernel that has run before may take, so that a busy machine does not brand it as
 /// hanging.
 constexpr double kTrust = 4;
+/// The records of other workloads only suggest where to start. A finished run leaves one standing for each
+/// kernel.
+constexpr int kMostPrecedents = 4000;
 
 double weight_of(const Task& task) {
   return static_cast<double>(task.steps.size()) * task.incumbent.milliseconds;
@@ -53,16 +56,9 @@ std::optional<Candidate> pick_winner(const Task& task, double margin) {
 
 }  // namespace
 
-Trials::Trials(std::vector<Task>& tasks, RecordDatabase& database, const Rig& rig, const Generator& generate,
+Trials::Trials(std::vector<Task>& tasks, RecordDatabase& database, const DevicePool& pool,
                const TrialOptions& options)
-    : tasks_(tasks),
-      database_(database),
-      rig_(rig),
-      generator_([&tasks, generate](size_t task, const Choice& choice) {
-        return generate(tasks[task].workload, tasks[task].target, choice);
-      }),
-      options_(options),
-      exams_(tasks.size()) {
+    : tasks_(tasks), database_(database), pool_(pool), options_(options), trials_(tasks.size()) {
   resume();
 }
 
@@ -71,15 +67,19 @@ void Trials::resume() {
   std::vector<Record> history;
   std::vector<SearchProblem> problems;
   for (const Task& task : tasks_) {
-    problems.push_back({task.spaces, task.blank.extents, [&task](const Choice& choice) {
-                          return estimate_cycles(task.workload, task.target, choice);
-                        }});
-    if (std::ranges::count(settings, task.blank.setting) > 0) continue;
-    settings.push_back(task.blank.setting);
-    std::ranges::move(database_.of_setting(task.blank.setting), std::back_inserter(history));
+    problems.push_back({task.spaces, task.blank.extents, estimator(task.workload, task.target)});
+    for (Record& record : database_.of_workload(task.blank.workload)) {
+      if (record.setting == task.blank.setting) history.push_back(std::move(record));
+    }
+    if (std::ranges::count(settings, task.blank.setting) == 0) settings.push_back(task.blank.setting);
   }
   std::vector<Precedent> precedents;
-  for (const Record& record : best_records(history)) precedents.push_back({record.extents, record.choice});
+  for (const Setting& setting : settings) {
+    for (const Record& record : best_records(database_.latest_of_setting(setting, kMostPrecedents)))
+      precedents.push_back({record.extents, record.choice});
+  }
+  std::vector<decltype(SearchProblem::estimate)> estimators(problems.size());
+  std::ranges::transform(problems, estimators.begin(), &SearchProblem::estimate);
   search_.emplace(std::move(problems), std::move(precedents), options_.strategy, options_.seed);
 
   for (const Record& record : history) {
@@ -87,7 +87,7 @@ void Trials::resume() {
       return each.blank.workload == record.workload && each.blank.setting == record.setting;
     });
     if (task == tasks_.end() || !is_current(record, task->spaces)) continue;
-    if (find_violation(task->workload, task->target, record.choice)) continue;
+    if (!estimators[task - tasks_.begin()](record.choice)) continue;
     task->records.push_back(record);
     const bool ran = record.status == TrialStatus::Ok;
     search_->observe(task - tasks_.begin(), record.choice,
@@ -128,31 +128,32 @@ std::optional<Trials::Attempt> Trials::next_attempt() {
   return std::nullopt;
 }
 
-Trial Trials::exam_of(size_t task) {
-  LazyExam& lazy = exams_[task];
+Trial Trials::trial_of(size_t task) {
+  LazyTrial& lazy = trials_[task];
   const std::scoped_lock lock(lazy.mutex);
-  if (!lazy.exam)
-    rig_.run_between_timings(
-        [&] { lazy.exam = exam_for_kernel(tasks_[task].workload, tasks_[task].target); });
-  return *lazy.exam;
+  if (!lazy.trial)
+    pool_.run_between_timings(
+        [&] { lazy.trial = trial_for_kernel(tasks_[task].workload, tasks_[task].target); });
+  return *lazy.trial;
 }
 
-std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& candidate,
+std::optional<TrialResult> Trials::measure(Worker& worker, size_t task, Candidate& candidate,
                                            const Effort& effort) {
   if (!candidate.package) {
-    const std::optional<Lowered> lowered = lane.lower(task, candidate.choice, effort.timeout_seconds);
+    const std::optional<Built> lowered =
+        worker.lower(tasks_[task].workload, tasks_[task].target, candidate.choice, effort.timeout_seconds);
     if (!lowered) return std::nullopt;
     if (!lowered->package) return TrialResult{lowered->status, lowered->detail};
     candidate.package = lowered->package;
   }
-  Trial trial = effort.only_time ? Trial() : exam_of(task);
+  Trial trial = effort.only_time ? Trial() : trial_of(task);
   trial.cutoff_ms = effort.cutoff_ms;
   trial.effort_ms = effort.duration_ms;
   trial.evict_bytes = tasks_[task].evict_bytes;
   trial.timeout_seconds = effort.timeout_seconds;
 
   const Stopwatch watch;
-  std::optional<TrialResult> result = lane.measure(*candidate.package, std::move(trial));
+  std::optional<TrialResult> result = worker.measure(*candidate.package, std::move(trial));
   const std::scoped_lock lock(mutex_);
   const bool is_large_check = tasks_[task].is_large && !effort.only_time;
   (is_large_check ? checking_seconds_ : measuring_seconds_) += watch.milliseconds() / 1e3;
@@ -160,10 +161,10 @@ std::optional<TrialResult> Trials::examine(Lane& lane, size_t task, Candidate& c
   return result;
 }
 
-std::optional<TrialResult> Trials::screen(Lane& lane, size_t task, Candidate& candidate, Effort effort) {
+std::optional<TrialResult> Trials::screen(Worker& worker, size_t task, Candidate& candidate, Effort effort) {
   candidate.is_checked = false;
   effort.only_time = true;
-  std::optional<TrialResult> timed = examine(lane, task, candidate, effort);
+  std::optional<TrialResult> timed = measure(worker, task, candidate, effort);
   if (!timed || timed->status != TrialStatus::Ok) return timed;
 
   std::unique_lock lock(mutex_);
@@ -174,7 +175,7 @@ std::optional<TrialResult> Trials::screen(Lane& lane, size_t task, Candidate& ca
   lock.unlock();
   effort.only_time = false;
   effort.timeout_seconds *= kTrust;
-  std::optional<TrialResult> checked = examine(lane, task, candidate, effort);
+  std::optional<TrialResult> checked = measure(worker, task, candidate, effort);
   lock.lock();
   is_checking_ = false;
   candidate.is_checked = checked.has_value();
@@ -189,15 +190,15 @@ void Trials::keep_record(Task& task, const Choice& choice, const TrialResult& re
   task.disqualify(choice);
 }
 
-void Trials::run_attempt(Lane& lane, const Attempt& attempt) {
+void Trials::run_attempt(Worker& worker, const Attempt& attempt) {
   const double timeout = (attempt.is_incumbent ? kTrust : 1) * timeout_for(attempt.best_ms);
   const Stopwatch watch;
   const double cutoff = attempt.is_incumbent ? kNoCutoff : kClearLoser * attempt.best_ms;
   Candidate candidate{attempt.choice};
   const Effort effort{cutoff, kTrialMilliseconds, timeout};
   const std::optional<TrialResult> result = tasks_[attempt.task].is_large && !attempt.is_incumbent
-                                                ? screen(lane, attempt.task, candidate, effort)
-                                                : examine(lane, attempt.task, candidate, effort);
+                                                ? screen(worker, attempt.task, candidate, effort)
+                                                : measure(worker, attempt.task, candidate, effort);
 
   const std::scoped_lock lock(mutex_);
   if (!result) {
@@ -223,18 +224,18 @@ void Trials::run_attempt(Lane& lane, const Attempt& attempt) {
 void Trials::search(Deadline end, const std::function<void()>& poll) {
   clock_ = {};
   const double longest_playoff = kLargestPlayoffShare * seconds_until(end);
-  const auto work = [&](Lane& lane) {
-    while (lane.is_open() && seconds_until(end) > std::min(totals().playoff_seconds, longest_playoff)) {
+  const auto work = [&](Worker& worker) {
+    while (worker.is_open() && seconds_until(end) > std::min(totals().playoff_seconds, longest_playoff)) {
       std::optional<Attempt> attempt;
-      rig_.run_between_timings([&] { attempt = next_attempt(); });
+      pool_.run_between_timings([&] { attempt = next_attempt(); });
       if (!attempt) return;
-      run_attempt(lane, *attempt);
+      run_attempt(worker, *attempt);
     }
   };
-  run_lanes(rig_, generator_, end, work, poll);
+  run_workers(pool_, options_.builder, end, work, poll);
 }
 
-void Trials::play_off(Lane& lane, size_t index, Deadline end) {
+void Trials::play_off(Worker& worker, size_t index, Deadline end) {
   Task& task = tasks_[index];
   std::unique_lock lock(mutex_);
   std::vector<Candidate> finalists = finalists_of(task);
@@ -247,7 +248,7 @@ void Trials::play_off(Lane& lane, size_t index, Deadline end) {
       if (failed[position]) continue;
       const double timeout = kTrust * timeout_for(finalists[position].milliseconds);
       const Effort effort{kNoCutoff, kPlayoffMilliseconds, timeout, /*only_time=*/task.is_large && round > 0};
-      const std::optional<TrialResult> result = examine(lane, index, finalists[position], effort);
+      const std::optional<TrialResult> result = measure(worker, index, finalists[position], effort);
       if (!result && round == 0) return;
       if (!result) break;
       times[position].push_back(result->milliseconds);
@@ -274,14 +275,14 @@ void Trials::play_off(Deadline end, const std::function<void()>& poll) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater{}, [&](size_t index) { return weight_of(tasks_[index]); });
   std::atomic<size_t> next = 0;
-  const auto work = [&](Lane& lane) {
-    while (lane.is_open()) {
+  const auto work = [&](Worker& worker) {
+    while (worker.is_open()) {
       const size_t position = next++;
       if (position >= order.size()) return;
-      play_off(lane, order[position], end);
+      play_off(worker, order[position], end);
     }
   };
-  run_lanes(rig_, generator_, end, work, poll);
+  run_workers(pool_, options_.builder, end, work, poll);
   for (Task& task : tasks_) {
     std::erase_if(task.challengers, [](const Candidate& challenger) { return !challenger.is_checked; });
     if (!task.winner) task.winner = pick_winner(task, kUnconfirmedMargin);
@@ -301,9 +302,9 @@ TrialTotals Trials::totals() const {
     large_finalists += task.is_large ? count : 0;
     most_finalists = std::max(most_finalists, count);
   }
-  // Playoffs run side by side, but each on one lane.
+  // Playoffs run side by side, but each on one worker.
   const double in_a_row = std::max(static_cast<double>(most_finalists),
-                                   static_cast<double>(finalists) / static_cast<double>(rig_.lanes));
+                                   static_cast<double>(finalists) / static_cast<double>(pool_.workers));
   const double seconds_each = measuring_seconds_ / static_cast<double>(std::max<int64_t>(measurements_, 1));
   totals.playoff_seconds = kPlayoffRounds * in_a_row * (seconds_each + kPlayoffMilliseconds / 1e3);
   totals.playoff_seconds += static_cast<double>(large_finalists) * checking_seconds_ /

@@ -7,9 +7,9 @@
 
 #include "autotune/allocation.hpp"
 #include "autotune/database.hpp"
-#include "autotune/lanes.hpp"
 #include "autotune/search.hpp"
 #include "autotune/task.hpp"
+#include "autotune/workers.hpp"
 #include "core/timing.hpp"
 
 namespace tilewright {
@@ -22,6 +22,8 @@ struct TrialOptions {
   /// A candidate that takes longer to lower, to build or to run is recorded as hanging. Slow kernels get
   /// more.
   double timeout_seconds = 10;
+  /// See BuildProcess.
+  std::filesystem::path builder;
 };
 
 struct TrialTotals {
@@ -32,13 +34,11 @@ struct TrialTotals {
   double playoff_seconds = 0;
 };
 
-/// Every checked trial is in the database before the next one on its lane begins.
+/// Every checked trial is in the database before the next one on its worker begins.
 class Trials {
  public:
-  using Generator = std::function<Package(const Workload&, const Target&, const Choice&)>;
-
   /// Resumes from the database's records. The incumbents must have their estimated times.
-  Trials(std::vector<Task>& tasks, RecordDatabase& database, const Rig& rig, const Generator& generate,
+  Trials(std::vector<Task>& tasks, RecordDatabase& database, const DevicePool& pool,
          const TrialOptions& options);
 
   /// Tries candidates until only a playoff's worth of time is left before `end`, or nothing is left to try.
@@ -69,24 +69,23 @@ class Trials {
   void resume();
   std::optional<Attempt> next_attempt();
   /// Of a large task: times the candidate, and checks it only if it leads and the checks can be afforded.
-  std::optional<TrialResult> screen(Lane& lane, size_t task, Candidate& candidate, Effort effort);
-  void run_attempt(Lane& lane, const Attempt& attempt);
-  void play_off(Lane& lane, size_t index, Deadline end);
+  std::optional<TrialResult> screen(Worker& worker, size_t task, Candidate& candidate, Effort effort);
+  void run_attempt(Worker& worker, const Attempt& attempt);
+  void play_off(Worker& worker, size_t index, Deadline end);
   /// Lowers the candidate unless it has a package, then checks and times it.
-  std::optional<TrialResult> examine(Lane& lane, size_t task, Candidate& candidate, const Effort& effort);
-  Trial exam_of(size_t task);
+  std::optional<TrialResult> measure(Worker& worker, size_t task, Candidate& candidate, const Effort& effort);
+  Trial trial_of(size_t task);
   void keep_record(Task& task, const Choice& choice, const TrialResult& result);
 
   std::vector<Task>& tasks_;
   RecordDatabase& database_;
-  const Rig& rig_;
-  LoweringProcess::Generator generator_;
+  const DevicePool& pool_;
   TrialOptions options_;
-  struct LazyExam {
+  struct LazyTrial {
     std::mutex mutex;
-    std::optional<Trial> exam;
+    std::optional<Trial> trial;
   };
-  std::vector<LazyExam> exams_;
+  std::vector<LazyTrial> trials_;
 
   /// Guards what follows, the tasks and the database.
   mutable std::mutex mutex_;

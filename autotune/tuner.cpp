@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "autotune/duel.hpp"
-#include "autotune/exam.hpp"
+#include "autotune/paired_timing.hpp"
 #include "autotune/record_source.hpp"
+#include "autotune/trial_data.hpp"
 #include "core/error.hpp"
 
 namespace tilewright {
@@ -20,7 +20,7 @@ constexpr double kRoundsShare = 0.1;
 /// A tuned model that takes less than this share of the earlier one's time in every round needs no more
 /// rounds.
 constexpr double kClearLead = 0.98;
-/// How far a run on a GPU may go past its budget to settle a doubt.
+/// How far a run on a GPU may go past its budget to settle a close result.
 constexpr double kGraceSeconds = 3;
 constexpr double kModelTimeoutSeconds = 600;
 
@@ -77,11 +77,11 @@ std::vector<TunedKernel> summarise(const std::vector<Task>& tasks) {
 
 class Tuner {
  public:
-  Tuner(const Graph& graph, std::span<const Target> targets, const Rig& rig, RecordDatabase& database,
+  Tuner(const Graph& graph, std::span<const Target> targets, const DevicePool& pool, RecordDatabase& database,
         const TunerOptions& options)
       : graph_(graph),
         targets_(targets),
-        rig_(rig),
+        pool_(pool),
         database_(database),
         options_(options),
         records_(database, options.shipped) {}
@@ -89,7 +89,7 @@ class Tuner {
   TuneResult run() {
     const double closing_seconds = prepare();
     TuneResult result{.setup_seconds = elapsed()};
-    Trials trials(tasks_, database_, rig_, options_.generate, options_.trials);
+    Trials trials(tasks_, database_, pool_, options_.trials);
 
     // However short the budget, a little searching is more use than none.
     constexpr double kShortestSearch = 2;
@@ -108,6 +108,7 @@ class Tuner {
     options_.reporter.progress("Timing the finalists", 1, 1);
 
     judge(result);
+    confirm(result);
     settle(tasks_, result.verdict == TuneVerdict::Improved, database_);
     result.trials = trials.totals().trials;
     result.rejected = trials.totals().rejected;
@@ -120,7 +121,7 @@ class Tuner {
  private:
   double elapsed() const { return clock_.milliseconds() / 1e3; }
 
-  bool on_processor() const { return !tasks_.front().target.uses_opencl(); }
+  bool on_processor() const { return !tasks_.front().target.is_gpu(); }
   int fewest_rounds() const { return on_processor() ? kFewestProcessorRounds : 1; }
 
   void report(std::string_view phase, const TrialTotals& totals) const {
@@ -130,12 +131,22 @@ class Tuner {
                                std::min(static_cast<int64_t>(elapsed()), budget - 1), budget);
   }
 
-  Measurement examine(const Package& package, bool profile = false) const {
-    Trial trial = exam_;
-    trial.profile = profile;
-    trial.effort_ms = on_processor() ? 100 : std::clamp(5 * options_.budget_seconds, 100.0, 1000.0);
-    trial.timeout_seconds = kModelTimeoutSeconds;
-    return rig_.measure(package, trial);
+  Measurement measure(const Package& package, bool profile = false) const {
+    std::vector<Measurement> measurements;
+    for (Trial trial : trials_) {
+      trial.profile = profile;
+      trial.effort_ms = (on_processor() ? 100 : std::clamp(5 * options_.budget_seconds, 100.0, 1000.0)) /
+                        static_cast<double>(trials_.size());
+      trial.timeout_seconds = kModelTimeoutSeconds;
+      try {
+        measurements.push_back(pool_.measure(package, trial));
+      } catch (const InputError&) {
+        // The model need not take seeded inputs.
+        if (measurements.empty()) throw;
+      }
+      if (measurements.back().outcome != Outcome::Ok) return measurements.back();
+    }
+    return measurements.size() == 1 ? measurements[0] : weigh_alike(measurements);
   }
 
   /// Compiles, checks and times the model as it is. Returns how long that will take with the tuned one.
@@ -150,10 +161,20 @@ class Tuner {
     }
     if (options_.parts > 1)
       tasks_ = share_of(std::move(tasks_), before_package_, options_.part, options_.parts);
-    exam_ = exam_for_model(graph_, tasks_.front().target.precision, options_.inputs);
+    const Stopwatch reference_watch;
+    checker_ = options_.inputs.empty() ? Checker::seeded(graph_) : Checker(graph_, options_.inputs);
+    // Each variant has been checked at a size of its own, so the reference is spared the largest.
+    if (options_.check) checker_->widen(0, {Reach::Least, Reach::Small});
+    // The last check runs the reference once more, and the model a few times.
+    checking_seconds_ = options_.check ? reference_watch.milliseconds() / 1e3 : 0;
+    const bool has_half = std::ranges::any_of(
+        targets_, [](const Target& target) { return target.precision == Precision::Fp16; });
+    trials_ = trials_at_other_sizes(graph_);
+    trials_.insert(trials_.begin(),
+                   trial_for_model(graph_, has_half ? Precision::Fp16 : Precision::Fp32, *checker_));
 
     const Stopwatch watch;
-    before_ = examine(before_package_, /*profile=*/true);
+    before_ = measure(before_package_, /*profile=*/true);
     if (before_.outcome == Outcome::Refused) throw ModelRefused("{}", before_.detail);
     if (before_.outcome != Outcome::Ok && before_.outcome != Outcome::Wrong) {
       throw DeviceError("The model does not run before tuning: {}", before_.detail);
@@ -169,42 +190,44 @@ class Tuner {
                                   : before_.step_milliseconds.at(step);
       task.incumbent.milliseconds = std::max(estimate, 1e-4);
     }
-    const double examining_seconds = watch.milliseconds() / 1e3;
-    if (!on_processor()) return compile_seconds + examining_seconds;
-    // There may be two duels, and each round examines two models.
-    const double round_seconds = 4 * examining_seconds;
-    return 2 * compile_seconds + kFewestProcessorRounds * round_seconds +
+    const double measuring_seconds = watch.milliseconds() / 1e3;
+    if (options_.check) checking_seconds_ += measuring_seconds;
+    if (!on_processor()) return compile_seconds + measuring_seconds + checking_seconds_;
+    // There may be two paired timings, and each round measures two models.
+    const double round_seconds = 4 * measuring_seconds;
+    return 2 * compile_seconds + checking_seconds_ + kFewestProcessorRounds * round_seconds +
            std::min((kMostRounds - kFewestProcessorRounds) * round_seconds,
                     kRoundsShare * options_.budget_seconds);
   }
 
   /// Checks the model with the winners, and times it in turn with the earlier one. It gets one of `shares` of
   /// the time that is left.
-  Duel hold_duel(bool profile, int shares) {
-    const double end =
-        elapsed() + (options_.budget_seconds + (on_processor() ? 0 : kGraceSeconds) - elapsed()) / shares;
+  PairedTiming time_in_pairs(bool profile, int shares) {
+    const double end = elapsed() + (options_.budget_seconds + (on_processor() ? 0 : kGraceSeconds) -
+                                    checking_seconds_ - elapsed()) /
+                                       shares;
     WinnerSource winners(tasks_, records_);
-    const Package package = build_package(graph_, targets_, &winners, options_.reporter);
-    Duel duel;
+    tuned_package_ = build_package(graph_, targets_, &winners, options_.reporter);
+    PairedTiming timing;
     for (int round = 1; round <= kMostRounds; ++round) {
       const Stopwatch watch;
-      duel.last = examine(package, profile);
-      if (duel.last.outcome != Outcome::Ok) break;
-      const Measurement earlier = examine(before_package_, profile);
+      timing.last = measure(tuned_package_, profile);
+      if (timing.last.outcome != Outcome::Ok) break;
+      const Measurement earlier = measure(before_package_, profile);
       if (earlier.outcome != Outcome::Ok) break;
-      duel.rounds.push_back({earlier, duel.last});
+      timing.rounds.push_back({earlier, timing.last});
       if (round < fewest_rounds()) continue;
-      const bool is_clear = !profile && duel.worst_ratio() < kClearLead;
+      const bool is_clear = !profile && timing.worst_ratio() < kClearLead;
       if (is_clear || elapsed() + watch.milliseconds() / 1e3 > end) break;
     }
-    return duel;
+    return timing;
   }
 
   /// Returns whether any winner gave way, having proved no faster among the model's other kernels.
-  bool drop_false_winners(const Duel& duel) {
+  bool drop_false_winners(const PairedTiming& timing) {
     bool dropped = false;
     for (Task& task : tasks_) {
-      if (!has_changed(task) || task.incumbent_failed || !duel.refutes(task.steps)) continue;
+      if (!has_changed(task) || task.incumbent_failed || !timing.refutes(task.steps)) continue;
       task.winner.reset();
       dropped = true;
     }
@@ -214,20 +237,20 @@ class Tuner {
   void judge(TuneResult& result) {
     result.before_ms = result.after_ms = result.tuned_ms = before_.milliseconds;
     const auto changed = [&] { return std::ranges::any_of(tasks_, has_changed); };
-    Duel duel{before_};
-    if (changed()) duel = hold_duel(/*profile=*/on_processor(), on_processor() ? 2 : 1);
-    if (on_processor() && duel.last.outcome == Outcome::Ok && drop_false_winners(duel))
-      duel = changed() ? hold_duel(/*profile=*/false, 1) : Duel{before_};
+    PairedTiming timing{before_};
+    if (changed()) timing = time_in_pairs(/*profile=*/on_processor(), on_processor() ? 2 : 1);
+    if (on_processor() && timing.last.outcome == Outcome::Ok && drop_false_winners(timing))
+      timing = changed() ? time_in_pairs(/*profile=*/false, 1) : PairedTiming{before_};
 
-    if (duel.last.outcome != Outcome::Ok) {
+    if (timing.last.outcome != Outcome::Ok) {
       result.verdict = TuneVerdict::Wrong;
-      result.problem = duel.last.detail;
-    } else if (duel.rounds.empty() && changed()) {
+      result.problem = timing.last.detail;
+    } else if (timing.rounds.empty() && changed()) {
       // The earlier model fails its check.
       result.verdict = TuneVerdict::Improved;
-      result.after_ms = result.tuned_ms = duel.last.milliseconds;
+      result.after_ms = result.tuned_ms = timing.last.milliseconds;
     } else if (changed()) {
-      const Duel::Round& round = duel.median_round();
+      const PairedTiming::Round& round = timing.median_round();
       result.before_ms = round.earlier.milliseconds;
       result.tuned_ms = round.tuned.milliseconds;
       result.verdict = result.tuned_ms > result.before_ms ? TuneVerdict::Slower : TuneVerdict::Improved;
@@ -235,16 +258,30 @@ class Tuner {
     }
   }
 
+  /// Checks what compilations would give from now on, just as `check` would.
+  void confirm(TuneResult& result) {
+    if (!options_.check || result.verdict == TuneVerdict::Wrong) return;
+    const CheckReport report =
+        options_.check(*checker_, result.verdict == TuneVerdict::Improved ? tuned_package_ : before_package_);
+    if (report.passed()) return;
+    result.verdict = TuneVerdict::Wrong;
+    result.problem = report.problems.front();
+    result.after_ms = result.before_ms;
+  }
+
   Stopwatch clock_;
   const Graph& graph_;
   std::span<const Target> targets_;
-  const Rig& rig_;
+  const DevicePool& pool_;
   RecordDatabase& database_;
   const TunerOptions& options_;
   RecordSource records_;
   std::vector<Task> tasks_;
-  Package before_package_;
-  Trial exam_;
+  Package before_package_, tuned_package_;
+  std::optional<Checker> checker_;
+  double checking_seconds_ = 0;
+  /// The first has expected values.
+  std::vector<Trial> trials_;
   Measurement before_;
 };
 
@@ -255,9 +292,9 @@ std::string_view to_string(TuneVerdict verdict) {
   return kNames.at(static_cast<size_t>(verdict));
 }
 
-TuneResult tune_model(const Graph& graph, std::span<const Target> targets, const Rig& rig,
+TuneResult tune_model(const Graph& graph, std::span<const Target> targets, const DevicePool& pool,
                       RecordDatabase& database, const TunerOptions& options) {
-  return Tuner(graph, targets, rig, database, options).run();
+  return Tuner(graph, targets, pool, database, options).run();
 }
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "accuracy/checker.hpp"
 #include "autotune/trials.hpp"
 #include "autotune/tune_result.hpp"
 #include "relay_lite/pipeline.hpp"
@@ -17,11 +18,12 @@ struct TunerOptions {
   std::vector<Record> shipped;
   /// For the check of the whole model. Empty for seeded ones.
   TensorMap inputs;
-  /// Makes a candidate's package. Tests plant faults through it.
-  Trials::Generator generate = build_workload;
   Reporter reporter;
   /// Only this one of `parts` shares of the kernels is tuned.
   int part = 0, parts = 1;
+  /// Runs the checker on the pool's device, which has the last word on the model. Without it only the outputs
+  /// count.
+  std::function<CheckReport(Checker&, const Package&)> check;
 };
 
 /// The driver would not take the model as it compiles before tuning.
@@ -30,8 +32,8 @@ class ModelRefused : public DeviceError {
   using DeviceError::DeviceError;
 };
 
-/// The rig's device must be the one that the targets describe.
-TuneResult tune_model(const Graph& graph, std::span<const Target> targets, const Rig& rig,
+/// The pool's device must be the one that the targets describe.
+TuneResult tune_model(const Graph& graph, std::span<const Target> targets, const DevicePool& pool,
                       RecordDatabase& database, const TunerOptions& options);
 
 }  // namespace tilewright

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.works import Arrays
+from bench.work import Arrays
 
 FP32_TOLERANCE = 1e-4
 # TF32 and fp16 both keep 10 bits of mantissa.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, error_of
 from bench.product import Product
-from bench.works import Arrays, Kind, Work, load_arrays
+from bench.work import Arrays, Kind, Work, load_arrays
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from bench.works import Arrays
+from bench.work import Arrays
 
 
 def real_values(steps: NDArray[Any], scale: Any, zero_point: Any, axis: int) -> NDArray[np.float32]:

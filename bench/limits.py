@@ -95,7 +95,11 @@ PAST_A_LIMIT: dict[str, tuple[Callable[[], bytes], str]] = {
     "nodes in the file": (lambda: with_nodes(field(1, field(4, b"Relu")) * 5_000_000), "250000 nodes"),
     "nodes by inlining": (lambda: doubling_functions(30), "250000 nodes"),
     "nodes by unrolling": (
-        lambda: parsed("(float[60000,1,2] x, float[1,8,2] w) => (y) { y = LSTM<hidden_size=2>(x, w, w) }"),
+        lambda: parsed(
+            """(float[1] s, float[300000,1] x) => (y) {
+                y = Scan<num_scan_inputs=1, body=b (v, row) => (w) { w = Concat<axis=0>(v, row) }>(s, x)
+            }"""
+        ),
         "250000 nodes",
     ),
     "nodes of one operator": (

@@ -20,7 +20,8 @@ from bench.contenders import Contender, package_contender, race
 from bench.peers import PEERS, PeerProcess, Setting
 from bench.product import Product, add_product_arguments
 from bench.results import FLOAT_VERSION, MAIN_PEER, TUNED, UNTUNED, Outcome, print_summary, summarise
-from bench.works import GROUPS, WORKS, Kind, Work, float_version, make_work
+from bench.work import Kind, Work
+from bench.works import GROUPS, WORKS, float_version, make_work
 
 
 @contextlib.contextmanager
@@ -84,7 +85,9 @@ class Comparison:
             folder = self._product.home / work.name / name
             folder.mkdir()
             seconds = self._arguments.tune_peers or self._tuning_seconds(work)
-            setting = Setting(self._product.threads, outcome.details["device"], seconds, folder)
+            setting = Setting(
+                self._product.threads, outcome.details["device"], seconds, folder, self._product.has_vnni
+            )
             with noting_failure(name, outcome):
                 entered = self._peers[name].contenders(work, setting)
                 contenders += entered

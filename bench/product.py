@@ -46,6 +46,11 @@ class Product:
     def on_cpu(self) -> bool:
         return self.target.split()[0] in ("cpu", "llvm")
 
+    @property
+    def has_vnni(self) -> bool:
+        """Whether the processor has it, and the target does not name a level without."""
+        return "vnni" in Path("/proc/cpuinfo").read_text() and "-mcpu=x86-64" not in self.target
+
     def call(self, *words: str | Path) -> str:
         """Runs a command on the chosen device, and returns what it printed."""
         device = [] if self.device is None else ["--device", self.device]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bench.contenders import Row
-from bench.works import Kind
+from bench.work import Kind
 
 UNTUNED, TUNED = "Tilewright, untuned", "Tilewright, tuned"
 FLOAT_VERSION = ", float version"

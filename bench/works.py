@@ -1,8 +1,7 @@
-"""What is compared: each work is a model file, its inputs, and the outputs that every contender must give."""
+"""The works that are compared, and how each is made."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,51 +9,20 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from numpy.typing import NDArray
 from onnx import helper
 
 from bench.networks import INPUT, NETWORKS, OUTPUT, Builder, finish, make_input, make_network
-
-Arrays = dict[str, NDArray[Any]]
+from bench.work import Arrays, Kind, Work, load_arrays
 
 PUBLIC_MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
 
 
-class Kind(StrEnum):
-    FLOAT = "float models"
-    QUANTISED = "quantised models"
-    OPERATOR = "operators"
-
-
-@dataclass(frozen=True)
-class Work:
-    name: str
-    kind: Kind
-    model: Path
-    inputs_file: Path
-    expected_file: Path
-
-    @property
-    def is_tflite(self) -> bool:
-        return self.model.suffix == ".tflite"
-
-    def inputs(self) -> Arrays:
-        return load_arrays(self.inputs_file)
-
-    def expected(self) -> Arrays:
-        return load_arrays(self.expected_file)
-
-
-def load_arrays(path: Path) -> Arrays:
-    with np.load(path) as arrays:
-        return dict(arrays)
-
-
-def onnxruntime_options() -> Any:
+def onnxruntime_options(has_vnni: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     # Without this rewrite, its integer sums saturate on processors that lack VNNI, and its answers are wrong.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    # With VNNI they are right, and three times as fast without it.
+    options.add_session_config_entry("session.x64quantprecision", "0" if has_vnni else "1")
     return options
 
 
@@ -71,7 +39,7 @@ def run_onnxruntime(session: Any, inputs: Arrays) -> Arrays:
 def expected_outputs(model: Path, inputs: Arrays, kind: Kind = Kind.FLOAT) -> Arrays:
     """The answer of the format's own runtime, with its delegates or its rewrites of float graphs off."""
     if model.suffix == ".tflite":
-        from bench.peers.litert import plain_outputs
+        from bench.tflite import plain_outputs
 
         return plain_outputs(model, inputs)
     options = onnxruntime_options()
@@ -92,6 +60,14 @@ def save_work(
 
 def network(name: str, folder: Path) -> Work:
     return save_work(name, Kind.FLOAT, make_network(name).SerializeToString(), {INPUT: make_input()}, folder)
+
+
+def exported(name: str, folder: Path) -> Work:
+    from bench import zoo
+
+    module, inputs = zoo.make_network(name)
+    arrays: Arrays = {key: tensor.numpy() for key, tensor in inputs.items()}
+    return save_work(name, Kind.FLOAT, zoo.export(module, inputs), arrays, folder)
 
 
 def minilm(name: str, folder: Path) -> Work:
@@ -138,9 +114,27 @@ def sgemm(name: str, folder: Path) -> Work:
     return save_work(name, Kind.OPERATOR, model.SerializeToString(), inputs, folder)
 
 
+def quantised_by_onnxruntime(name: str, folder: Path) -> Work:
+    """A float work's name, then -int8 or -q4. Networks are calibrated; MiniLM is quantised as it runs."""
+    from bench import ort_quantisers
+
+    source, _, form = name.rpartition("-")
+    original, result = make_work(source, folder), folder / f"{name}.onnx"
+    if form == "q4":
+        ort_quantisers.in_blocks(original.model, result)
+    elif source in NETWORKS:
+        ort_quantisers.static_int8(original.model, [original.inputs()], result)
+    else:
+        ort_quantisers.dynamic_int8(original.model, result)
+    return save_work(name, Kind.QUANTISED, result.read_bytes(), original.inputs(), folder)
+
+
 def float_version(work: Work, folder: Path) -> Work:
     from bench.dequantise import dequantise_onnx, dequantise_tflite
 
+    if WORKS[work.name] is quantised_by_onnxruntime:
+        original = make_work(work.name.rpartition("-")[0], folder)
+        return replace(original, name=f"{work.name}-float")
     model, inputs = (dequantise_tflite if work.is_tflite else dequantise_onnx)(work.model, work.inputs())
     return save_work(f"{work.name}-float", Kind.FLOAT, model, inputs, folder, work.model.suffix)
 
@@ -154,11 +148,30 @@ FLOAT_MODELS: Makers = {
 }
 QUANTISED_MODELS: Makers = dict.fromkeys(
     ["resnet8-int8", "ssd-mobilenet-v1-uint8", "shufflenet-v2-int8"], partial(public, kind=Kind.QUANTISED)
+) | dict.fromkeys(
+    [*(f"{name}-int8" for name in (*NETWORKS, "minilm")), "minilm-q4"], quantised_by_onnxruntime
 )
 OPERATORS: Makers = {"conv3x3": convolution, "sgemm": sgemm}
-WORKS = FLOAT_MODELS | QUANTISED_MODELS | OPERATORS
+EXPORTED: Makers = dict.fromkeys(
+    [
+        "resnet50_batch16",
+        "efficientnet_b0",
+        "regnet_y_800mf",
+        "densenet121",
+        "convnext_tiny",
+        "vit_b_16",
+        "swin_t",
+        "bert_encoder",
+        "whisper_encoder",
+        "llama_token",
+        "llama_prompt",
+    ],
+    exported,
+)
+WORKS = FLOAT_MODELS | EXPORTED | QUANTISED_MODELS | OPERATORS
 GROUPS: dict[str, Iterable[str]] = {
     "networks": NETWORKS,
+    "zoo": [*NETWORKS, *EXPORTED],
     "float": FLOAT_MODELS,
     "quantised": QUANTISED_MODELS,
     "operators": OPERATORS,

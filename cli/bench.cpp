@@ -17,8 +17,9 @@ struct BenchFlags : Flags {
   std::string report, trace;
 };
 
+/// A step knows its arithmetic only where its sizes are fixed.
 double gigaflops(const Step& step, double milliseconds) {
-  return milliseconds > 0 ? static_cast<double>(step.flops) / milliseconds / 1e6 : 0;
+  return milliseconds > 0 && step.samples.empty() ? static_cast<double>(step.flops) / milliseconds / 1e6 : 0;
 }
 
 Json bench_json(const Package& package, const BenchResult& result) {
@@ -34,7 +35,8 @@ Json bench_json(const Package& package, const BenchResult& result) {
     const double milliseconds = result.step_milliseconds[index];
     Json row = kernel_json(step, index);
     row.update({{"median_ms", milliseconds}, {"gflops", gigaflops(step, milliseconds)}});
-    json[step.kind == StepKind::Transfer ? "transfers" : "kernels"].push_back(row);
+    if (step.kind == StepKind::Transfer || step.computes())
+      json[step.computes() ? "kernels" : "transfers"].push_back(row);
   }
   return json;
 }
@@ -45,10 +47,12 @@ void print_profile(const Package& package, const std::vector<double>& millisecon
       {"#", "us", "share", "GFLOP/s", "ops", "shapes", "schedule", "config"}};
   for (size_t index = 0; index < milliseconds.size(); ++index) {
     const Step& step = package.steps[index];
+    if (milliseconds[index] == 0 && (!step.samples.empty() || !package.other_entries.empty())) continue;
     rows.push_back({std::to_string(index), fmt::format("{:.1f}", milliseconds[index] * 1000),
                     fmt::format("{:.1f}%", total > 0 ? 100 * milliseconds[index] / total : 0),
-                    fmt::format("{:.1f}", gigaflops(step, milliseconds[index])), ops_text(step),
-                    shapes_text(step), step.kind == StepKind::Reference ? step.target : step.schedule,
+                    step.samples.empty() ? fmt::format("{:.1f}", gigaflops(step, milliseconds[index])) : "",
+                    ops_text(step), shapes_text(step),
+                    step.kind == StepKind::Reference ? step.target : step.schedule,
                     config_text(step.config)});
   }
   print_table(rows);
@@ -62,10 +66,17 @@ int bench(const BenchFlags& flags) {
                                         flags.seconds, flags.profile || !flags.trace.empty()});
   if (!flags.trace.empty()) write_trace(flags.trace, model.package, result.step_milliseconds);
   if (flags.json) {
-    print_json(bench_json(model.package, result));
+    Json json = bench_json(model.package, result);
+    json.update(choice_json(model.runner.choice()));
+    for (const auto& [name, input] : model.inputs) json["timed_shapes"][name] = input.shape();
+    print_json(json);
     return kSuccess;
   }
   if (flags.profile) print_profile(model.package, result.step_milliseconds);
+  for (const NamedView& port : entries_of(model.package)[model.entry]->inputs) {
+    if (!port.view.type.live.empty())
+      fmt::print("timed with \"{}\" {}\n", port.name, to_string(model.inputs.at(port.name).shape()));
+  }
   fmt::print("{}\nmedian {:.3f} ms (fastest {:.3f}, 90th percentile {:.3f}) over {} runs",
              package_text(model.package), median(result.milliseconds), quantile(result.milliseconds, 0),
              quantile(result.milliseconds, 0.9), result.milliseconds.size());
@@ -83,6 +94,7 @@ void add_bench(Command& program) {
   const auto flags = std::make_shared<BenchFlags>();
   Command command = program.subcommand("bench", "Time warm runs of a model or a compiled package");
   flags->add_model_flags(command);
+  flags->add_variant_flag(command);
   command.flag("--profile", flags->profile, "Also time each kernel")
       .positive("--seconds", "S", flags->seconds, "How long to time for (2)")
       .integer("--runs", flags->runs, 1, 10'000'000, "Time this many runs instead")

@@ -12,7 +12,7 @@ namespace {
 struct CheckFlags : Flags {
   std::vector<std::string> expected;
   std::string reproducer, report;
-  int64_t seed = 0;
+  int64_t seed = 0, steps = 0;
   bool in_process = false;
 };
 
@@ -27,7 +27,7 @@ std::vector<CheckReport> reports_for(const CheckFlags& flags) {
                                            .in_process = flags.in_process})};
   }
   const Model model = load_model(flags);
-  const std::vector<Port>& outputs = model.graph.outputs();
+  const std::vector<Port> outputs = find_entry(model.graph, model.entry).returned_outputs();
   const std::string stem = std::filesystem::path(flags.model).stem().string();
   return check_each(model.graph, flags.targets.empty() ? std::vector<std::string>{"auto"} : flags.targets,
                     {.compile = flags.compile_options(model.inputs),
@@ -36,7 +36,9 @@ std::vector<CheckReport> reports_for(const CheckFlags& flags) {
                      .expected = read_arrays(flags.expected, outputs.size() == 1 ? outputs[0].name : ""),
                      .max_kernel_ms = flags.max_kernel_ms,
                      .reproducer = flags.reproducer.empty() ? stem + "-wrong-kernel.twr" : flags.reproducer,
-                     .in_process = flags.in_process});
+                     .in_process = flags.in_process,
+                     .entry = model.entry,
+                     .steps = flags.steps});
 }
 
 int check(const CheckFlags& flags) {
@@ -62,6 +64,8 @@ void add_check(Command& program) {
   flags->add_model_flags(command);
   command.option("--expect", "FILE", flags->expected, "Outputs from another runtime, to compare with as well")
       .integer("--seed", flags->seed, 0, INT64_MAX, "For the inputs, where there is no --input")
+      .integer("--steps", flags->steps, 1, 1'000'000,
+               "Follow a model with state over this many runs, as in generating text")
       .option("--reproducer", "FILE", flags->reproducer,
               "Where to save the first wrong kernel (MODEL-wrong-kernel.twr)")
       .flag("--in-process", flags->in_process, "Run the kernels in this process, as a debugger needs");

@@ -23,6 +23,17 @@ int fail(int status, std::string_view message) {
   return status;
 }
 
+/// The message for a word that stands where a command should; empty if there is none.
+std::string unknown_command(CLI::App& app) {
+  if (!app.get_subcommands().empty()) return unknown_command(*app.get_subcommands().front());
+  const std::vector<std::string> rest = app.remaining();
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (names.empty() || rest.empty() || rest.front().starts_with('-')) return {};
+  return fmt::format("unknown command \"{}\"; expected one of: {}", rest.front(),
+                     CLI::detail::join(names, ", "));
+}
+
 }  // namespace
 
 struct Command::Program {
@@ -117,6 +128,7 @@ int Command::main(int argc, const char* const* argv) {
   } catch (const CLI::Success& help) {
     return app_->exit(help);
   } catch (const CLI::ParseError& error) {
+    if (const std::string unknown = unknown_command(*app_); !unknown.empty()) return fail(kBadInput, unknown);
     return fail(kBadInput, fmt::format("{}\nRun with --help to see what is expected.", error.what()));
   } catch (const InputError& error) {
     return fail(kBadInput, error.what());

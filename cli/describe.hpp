@@ -24,6 +24,10 @@ Json kernel_json(const Step& step, size_t index);
 Json package_json(const Package& package);
 /// The same in a line.
 std::string package_text(const Package& package);
+/// A line for each.
+void print_variants(const Package& package);
+/// The fields `variant`, `variant_reason` and `passed_over`; none if there was no choice.
+Json choice_json(const VariantChoice& choice);
 
 Json report_json(const CheckReport& report);
 void print_report(const CheckReport& report);

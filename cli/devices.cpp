@@ -24,6 +24,7 @@ Json device_json(const DeviceProfile& device, const Json& selector) {
 Json machine_json(const Flags& flags, const std::optional<Remote>& agent) {
   const MachineInfo machine = Runner::open(agent).describe();
   if (machine.devices.empty()) terminal_reporter().note("no OpenCL device was found, so auto uses the CPU");
+  if (const std::string why = agent ? "" : why_no_devices(); !why.empty()) terminal_reporter().note(why);
   Json devices = Json::array();
   for (size_t index = 0; index < machine.devices.size(); ++index) {
     if (flags.device.empty() || index == select_device(machine.devices, flags.device))

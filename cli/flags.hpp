@@ -12,8 +12,10 @@ namespace tilewright::cli {
 
 struct Flags {
   std::string model;
-  std::vector<std::string> targets, shapes, inputs, cut_at, samples, remotes;
-  std::string precision = "fp32", device, simulate, database, weights;
+  std::vector<std::string> targets, shapes, inputs, cut_at, samples, remotes, states, added_entries;
+  std::string precision = "fp32", device, simulate, database, weights, entry, variant;
+  /// Empty where none was given.
+  std::string winograd, quantize;
   /// -1 where none was given.
   int64_t opt_level = -1;
   int64_t threads = 0;
@@ -26,8 +28,11 @@ struct Flags {
   /// Adds those, MODEL, and all that decides how it is loaded, compiled and run.
   void add_model_flags(Command& command);
 
+  /// For the commands that take a package.
+  void add_variant_flag(Command& command);
+
   /// Refuses, before the work is done, an output file that cannot be written or is one that is being read.
-  void check_output(const std::string& path) const;
+  void check_output(const std::string& path, std::vector<std::string> sources = {}) const;
 
   /// The one --target, or "auto".
   std::string target() const;
@@ -35,7 +40,7 @@ struct Flags {
   std::vector<Remote> agents() const;
   /// The first --remote.
   std::optional<Remote> agent() const;
-  /// `model_inputs` serve as the sample for --precision auto, unless there is a --sample.
+  /// `model_inputs` serve as the sample for --precision auto and --quantize, unless there is a --sample.
   CompileOptions compile_options(const TensorMap& model_inputs = {}) const;
 };
 
@@ -43,10 +48,17 @@ struct Model {
   Graph graph;
   /// From --input; empty without it.
   TensorMap inputs;
+  /// The entry point that they are for.
+  std::string entry;
 };
 
 /// Such as "1x3x224x224" or "1,3,224,224". Empty if the text is no shape.
 std::optional<Shape> parse_extents(std::string text);
+
+/// The same where an extent may be a range, as in "1..8x1..512".
+std::optional<std::vector<Range>> parse_ranges(std::string text);
+/// Warns of what the importer passed over.
+void print_notes(const Origin& origin);
 
 /// Reads MODEL, with shapes from --shape and --input.
 Model load_model(const Flags& flags);
@@ -61,12 +73,17 @@ struct LoadedModel {
   Runner runner;
   /// From --input, or else seeded.
   TensorMap inputs;
+  /// The position of the entry point in use.
+  size_t entry = 0;
 };
 
 enum class InputsAre { Required, Optional };
 LoadedModel load_for_running(const Flags& flags, InputsAre inputs);
 
-/// Refuses the flags that a compiled package can no longer honour.
+/// Refuses the flags that a compiled package can no longer honour. It keeps the variants that --variant and
+/// --target allow.
 Package load_compiled(const Flags& flags);
+/// For a session of such a package.
+SessionOptions session_options(const Flags& flags);
 
 }  // namespace tilewright::cli

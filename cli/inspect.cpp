@@ -2,10 +2,12 @@
 #include <set>
 
 #include "api/compiler.hpp"
+#include "api/quantize.hpp"
 #include "cli/describe.hpp"
 #include "cli/flags.hpp"
 #include "cli/terminal.hpp"
 #include "runtime/descriptions.hpp"
+#include "runtime/variants/ranking.hpp"
 
 namespace tilewright::cli {
 namespace {
@@ -20,11 +22,25 @@ struct Inspection {
   LayerNames fp32_layers;
 };
 
+/// The one that a session here would try first, or else the package's first.
+Package likeliest_variant(const Package& package, const Flags& flags) {
+  std::vector<Package> variants;
+  for (const Package* variant : variants_of(package)) variants.push_back(*variant);
+  for (const RankedVariant& candidate : rank_variants(variants, session_options(flags))) {
+    if (candidate.obstacle.empty()) return *candidate.variant;
+  }
+  return package;
+}
+
 Inspection inspection_of(const Flags& flags) {
   if (has_signature(flags.model, kPackageFormat)) return {load_compiled(flags)};
   const Model model = load_model(flags);
-  Compiler compiler(flags.target(), flags.compile_options(model.inputs), Purpose::Compile);
-  return {compiler.generate(model.graph), compiler.targets().front().fp32_layers};
+  const CompileOptions options = flags.compile_options(model.inputs);
+  Compiler compiler(flags.target(), options, Purpose::Compile);
+  const QuantizedModel quantized = quantize_for(model.graph, options);
+  Package package = compiler.generate(quantized.graph);
+  package.quantization = quantized.report;
+  return {std::move(package), compiler.targets().front().fp32_layers};
 }
 
 Json inspection_json(const Package& package, bool with_source) {
@@ -32,7 +48,10 @@ Json inspection_json(const Package& package, bool with_source) {
   Json& kernels = json["kernels"] = Json::array();
   for (size_t index = 0; index < package.steps.size(); ++index) {
     const Step& step = package.steps[index];
-    if (step.kind == StepKind::Transfer) continue;
+    if (step.kind == StepKind::Loop)
+      json["loops"].push_back(
+          {{"index", index}, {"steps", step.repeat.steps}, {"trips", to_string(step.repeat.trips)}});
+    if (!step.computes()) continue;
     kernels.push_back(kernel_json(step, index));
     if (!with_source) continue;
     std::string source;
@@ -65,23 +84,36 @@ void print_kernels(const Package& package) {
   }
   print_table(rows);
   fmt::print("\n");
-  for (const NamedView& port : package.inputs)
-    fmt::print("input  \"{}\" {}\n", port.name, to_string(port.view.type));
-  for (const NamedView& port : package.outputs)
-    fmt::print("output \"{}\" {}\n", port.name, to_string(port.view.type));
+  for (const Entry* entry : entries_of(package)) {
+    if (!package.other_entries.empty())
+      fmt::print("entry point \"{}\", from step {}\n", entry->origin.entry, entry->first_step);
+    for (const NamedView& port : entry->inputs)
+      fmt::print("input  \"{}\" {}\n", port.name, to_string(port.view.type));
+    for (const NamedView& port : entry->outputs)
+      fmt::print("output \"{}\" {}\n", port.name, to_string(port.view.type));
+    for (const StateUse& use : entry->state_uses)
+      fmt::print("state  \"{}\" {}\n", package.states[use.state].name, to_string(use.before));
+  }
   fmt::print("{}\n", package_text(package));
 }
 
 int inspect(const InspectFlags& flags) {
-  const auto [package, fp32_layers] = inspection_of(flags);
+  const auto [whole, fp32_layers] = inspection_of(flags);
+  const Package& package = whole.other_variants.empty() ? whole : likeliest_variant(whole, flags);
   if (flags.json) {
     Json json = inspection_json(package, flags.source);
+    json["variants"] = package_json(whole)["variants"];
+    if (!package.variant_name.empty()) json["variant"] = package.variant_name;
     if (flags.precision == "auto") json["fp32_layers"] = fp32_layers;
     print_json(json);
   } else if (flags.source) {
     print_sources(package);
   } else {
     print_kernels(package);
+    if (!whole.other_variants.empty()) {
+      fmt::print("\nThat is the variant \"{}\", and --variant shows another:\n", package.variant_name);
+      print_variants(whole);
+    }
   }
   return kSuccess;
 }
@@ -92,6 +124,7 @@ void add_inspect(Command& program) {
   const auto flags = std::make_shared<InspectFlags>();
   Command command = program.subcommand("inspect", "Show a model's kernels, and the reason for each choice");
   flags->add_model_flags(command);
+  flags->add_variant_flag(command);
   command.flag("--source", flags->source, "Print the kernels' code");
   command.action([flags] { return inspect(*flags); });
 }

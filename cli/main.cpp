@@ -1,6 +1,8 @@
+#include "autotune/build_process.hpp"
 #include "cli/command.hpp"
 
 int main(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == tilewright::kWorkerArgument) tilewright::serve_builds();
   namespace cli = tilewright::cli;
   cli::Command program("tilewright", "Compiles, tunes and checks neural networks for CPUs and OpenCL GPUs");
   cli::add_devices(program);

@@ -26,11 +26,13 @@ int run(const RunFlags& flags) {
   if (!flags.output.empty()) write_npz(flags.output, outputs);
   if (flags.json) {
     Json list = Json::array();
-    for (const NamedView& port : model.package.outputs) {
+    for (const NamedView& port : entries_of(model.package)[model.entry]->outputs) {
       list.push_back(outputs.at(port.name).type());
       list.back()["name"] = port.name;
     }
-    print_json({{"target", model.package.target}, {"outputs", list}});
+    Json json = choice_json(model.runner.choice());
+    json.update({{"target", model.package.target}, {"outputs", list}});
+    print_json(json);
   } else if (flags.output.empty()) {
     std::vector<std::vector<std::string>> rows = {{"output", "type", "values"}};
     for (const auto& [name, tensor] : outputs)
@@ -46,6 +48,7 @@ void add_run(Command& program) {
   const auto flags = std::make_shared<RunFlags>();
   Command command = program.subcommand("run", "Run a model or a compiled package");
   flags->add_model_flags(command);
+  flags->add_variant_flag(command);
   command.option("-o,--output", "FILE", flags->output,
                  "The .npz file for the outputs (default: show their start)");
   command.action([flags] { return run(*flags); });

@@ -3,6 +3,7 @@
 #include "accuracy/inputs.hpp"
 #include "api/compiler.hpp"
 #include "api/peak.hpp"
+#include "api/quantize.hpp"
 #include "cli/describe.hpp"
 #include "cli/report_page.hpp"
 #include "core/files.hpp"
@@ -29,11 +30,14 @@ TargetSurvey survey_package(const Flags& flags) {
 }
 
 std::vector<TargetSurvey> survey_model(const Flags& flags) {
-  const Model model = load_model(flags);
-  Checker checker(model.graph, model.inputs.empty() ? seeded_inputs(model.graph) : model.inputs);
+  Model model = load_model(flags);
   CompileOptions compile_options = flags.compile_options(model.inputs);
   // The command has given these notes already.
   compile_options.reporter.on_note = nullptr;
+  model.graph = quantize_for(model.graph, compile_options).graph;
+  Checker checker(model.graph,
+                  model.inputs.empty() ? seeded_inputs(find_entry(model.graph, model.entry)) : model.inputs,
+                  {}, model.entry);
   std::vector<TargetSurvey> surveys;
   for (const std::string& target : flags.targets.empty() ? std::vector{flags.target()} : flags.targets) {
     Compiler compiler(target, compile_options, Purpose::Check);
@@ -44,6 +48,7 @@ std::vector<TargetSurvey> survey_model(const Flags& flags) {
       survey.check = checker.check(package, compiler.precision(), compiler.runner(), options);
     });
     compiler.runner().load(survey.package, options);
+    compiler.runner().use_entry(model.entry);
     profile(survey, compiler.runner(), checker.inputs(), options, flags.agent().has_value());
   }
   return surveys;

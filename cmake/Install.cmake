@@ -13,10 +13,15 @@ target_link_libraries(tilewright-compiler PRIVATE tilewright_api)
 target_link_options(tilewright-compiler PRIVATE LINKER:--no-undefined)
 target_include_directories(tilewright-compiler INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 set_target_properties(tilewright-compiler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-# Halide stays where its wheel put it.
-set_target_properties(tilewright-compiler tilewright PROPERTIES INSTALL_RPATH ${TILEWRIGHT_HALIDE_FOLDER}/lib64)
 
-find_package(fmt REQUIRED)
+# The tree has its own Halide, and finds it by a relative path, so it can be moved and needs no checkout.
+set_target_properties(tilewright-compiler PROPERTIES INSTALL_RPATH $ORIGIN)
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(tilewright PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
+add_library(Tilewright::halide ALIAS Halide::Halide)
+install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide)
+install(FILES ${TILEWRIGHT_HALIDE_FOLDER}/include/Halide.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tilewright/halide)
+
 foreach(part runtime compiler)
   add_library(Tilewright::${part} ALIAS tilewright-${part})
   set_target_properties(tilewright-${part} PROPERTIES EXPORT_NAME ${part})

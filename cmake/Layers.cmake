@@ -19,3 +19,13 @@ function(tilewright_layer name)
     target_link_libraries(tilewright_${name} INTERFACE ${layer_USES})
   endif()
 endfunction()
+
+# tilewright_small(patterns...)
+#
+# These sources of the current folder are optimised for size. They ship in apps, and take no part in a run.
+function(tilewright_small)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  if(NOT TILEWRIGHT_FUZZ)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Os)
+  endif()
+endfunction()

@@ -1,5 +1,6 @@
 #include "core/metrics.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -9,13 +10,6 @@ namespace tilewright {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-std::string describe_position(const Shape& shape, int64_t position) {
-  std::string text;
-  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
-    text = fmt::format("{}{}{}", axis > 0 ? ", " : "", position % shape[axis], text);
-  return '[' + text + ']';
-}
 
 /// The largest of a measure over the elements.
 struct Worst {
@@ -101,10 +95,20 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
   return compare_floats(found.values<float>(), wanted.values<float>(), actual.shape(), tolerance);
 }
 
-bool is_finite(const Tensor& tensor) {
-  if (!is_float(tensor.dtype())) return true;
-  const std::vector<double> values = tensor.to_doubles();
-  return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
+std::string describe_position(const Shape& shape, int64_t position) {
+  std::string text;
+  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    text = fmt::format("{}{}{}", axis > 0 ? ", " : "", position % shape[axis], text);
+  return '[' + text + ']';
 }
+
+double finite_share(const Tensor& tensor) {
+  if (!is_float(tensor.dtype()) || tensor.size() == 0) return 1;
+  const std::vector<double> values = tensor.to_doubles();
+  const auto finite = std::ranges::count_if(values, [](double value) { return std::isfinite(value); });
+  return static_cast<double>(finite) / static_cast<double>(values.size());
+}
+
+bool is_finite(const Tensor& tensor) { return finite_share(tensor) == 1; }
 
 }  // namespace tilewright

@@ -29,6 +29,11 @@ struct Comparison {
 /// NaN and infinity must be just where the reference has them, and take no part in the error.
 Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance = {});
 
+/// Such as "[0, 3, 17]", for the element at `position` in row-major order.
+std::string describe_position(const Shape& shape, int64_t position);
+
+/// The share of the elements that are finite; 1 if there are none.
+double finite_share(const Tensor& tensor);
 bool is_finite(const Tensor& tensor);
 
 }  // namespace tilewright

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -36,6 +37,27 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
   work();
   for (std::thread& helper : helpers) helper.join();
   if (failure) std::rethrow_exception(failure);
+}
+
+void parallel_for(int64_t count, const std::function<void(int64_t)>& body,
+                  const std::function<void(int64_t)>& poll) {
+  std::atomic<int64_t> done = 0;
+  std::atomic<bool> is_cancelled = false;
+  std::future<void> work = std::async(std::launch::async, [&] {
+    parallel_for(count, [&](int64_t index) {
+      if (!is_cancelled) body(index);
+      ++done;
+    });
+  });
+  try {
+    while (work.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) poll(done);
+  } catch (...) {
+    is_cancelled = true;
+    work.wait();
+    throw;
+  }
+  work.get();
+  poll(count);
 }
 
 }  // namespace tilewright

@@ -35,10 +35,28 @@ std::string to_string(const Shape& shape) {
   return shape.empty() ? "scalar" : text;
 }
 
+TensorType TensorType::of(DType dtype, const Sizes& sizes) {
+  TensorType type{dtype};
+  for (const Size& size : sizes) type.shape.push_back(size.is_fixed() ? size.fixed() : kDynamic);
+  if (std::ranges::any_of(sizes, &Size::is_live)) type.live = sizes;
+  return type;
+}
+
+Size TensorType::size(size_t axis) const {
+  if (!live.empty()) return live[axis];
+  return shape[axis] == kDynamic ? Size::unknown() : Size(shape[axis]);
+}
+
+Sizes TensorType::sizes() const {
+  Sizes sizes(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = size(axis);
+  return sizes;
+}
+
 int64_t TensorType::bytes() const { return element_count({element_count(shape), size_of(dtype)}); }
 
 std::string to_string(const TensorType& type) {
-  return fmt::format("{}[{}]", to_string(type.dtype), to_string(type.shape));
+  return fmt::format("{}[{}]", to_string(type.dtype), to_string(type.sizes()));
 }
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/tensor.hpp"
+#include "runtime/recipe.hpp"
 
 namespace tilewright::ir {
 
@@ -17,8 +18,8 @@ struct Buffer {
   int64_t image_width = 0;
   /// For an Input, its position among the workload's.
   int input = 0;
-  /// Makes a Constant's `elements` values. Packing is costly, so it waits until it is needed.
-  std::function<Tensor()> contents;
+  /// Gives a Constant's `elements` values. Packing is costly, so it waits until it is needed.
+  std::function<Recipe()> contents;
 };
 
 }  // namespace tilewright::ir

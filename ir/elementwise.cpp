@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "ops/graph.hpp"
 
 namespace tilewright::ir {
 namespace {
@@ -18,7 +19,8 @@ using ops::UnaryKind;
 
 Expr strict(Call::IntrinsicOp operation, const Expr& a, const Expr& b) {
   const bool compares = operation == Call::strict_lt || operation == Call::strict_eq;
-  return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, b}, Call::PureIntrinsic);
+  return Call::make(compares ? Halide::Bool(a.type().lanes()) : a.type(), operation, {a, b},
+                    Call::PureIntrinsic);
 }
 
 /// A function of the C library, named as Halide names them. Each target supplies its own.
@@ -26,6 +28,8 @@ Expr library(const std::string& name, const std::vector<Expr>& arguments) {
   const Type type = arguments[0].type();
   return Call::make(type, name + "_f" + std::to_string(type.bits()), arguments, Call::PureExtern);
 }
+
+Expr highest(Type type) { return literal(type, std::numeric_limits<double>::infinity()); }
 
 Expr as_unsigned(const Expr& x) { return Halide::reinterpret(x.type().with_code(Type::UInt), x); }
 
@@ -89,14 +93,38 @@ Expr change_precision(const Expr& x, Type to) {
   const Expr zero = literal(x.type(), 0);
   const Expr finite =
       less(Halide::abs(x), to.bits() == 32 ? literal(x.type(), kOverflow) : highest(x.type()));
-  return select(finite, cast(to, select(finite, x, zero)), less(x, zero), lowest(to), less(zero, x),
-                highest(to), literal(to, std::numeric_limits<double>::quiet_NaN()));
+  return select(finite, cast(to, select(finite, x, zero)), less(x, zero),
+                literal(to, -std::numeric_limits<double>::infinity()), less(zero, x), highest(to),
+                literal(to, std::numeric_limits<double>::quiet_NaN()));
+}
+
+/// round(x) + offset, as quantising spells it, in a few instructions: adding 1.5 * 2^23 rounds to even, and
+/// leaves the integer in the low bits. Nothing if `value` is anything else.
+Expr rounded_and_saturated(const Expr& value, Type to) {
+  const Call* sum = Call::as_intrinsic(value, {Call::strict_add});
+  const std::optional<double> offset = sum != nullptr ? Halide::Internal::as_const_float(sum->args[1]) : 0;
+  const Call* rounding = Call::as_intrinsic(sum != nullptr ? sum->args[0] : value, {Call::round});
+  if (rounding == nullptr || value.type() != Halide::Float(32) || !offset || *offset != std::round(*offset) ||
+      std::abs(*offset) > UINT16_MAX)
+    return {};
+  const Expr& x = rounding->args[0];
+  const double least = to.is_int() ? -std::ldexp(1.0, to.bits() - 1) : 0;
+  const Expr low = literal(x.type(), least - *offset),
+             high = literal(x.type(), least + std::ldexp(1.0, to.bits()) - 1 - *offset);
+  // NaN fails the first comparison, which for an unsigned type makes it 0.
+  Expr above = select(less(low, x), x, low);
+  if (to.is_int()) above = select(unordered(x), literal(x.type(), 0 - *offset), above);
+  const Expr shifted = add(select(less(above, high), above, high), literal(x.type(), 0x1.8p23));
+  const Expr bits =
+      Halide::reinterpret<uint32_t>(shifted) + Expr(static_cast<uint32_t>(static_cast<int32_t>(*offset)));
+  return Halide::reinterpret(to, cast(to.with_code(Type::UInt), bits));
 }
 
 Expr saturate(const Expr& x, Type to) {
   const double top = std::ldexp(1.0, to.is_int() ? to.bits() - 1 : to.bits());
   const Expr low = literal(x.type(), to.is_int() ? -top : 0);
   if (to.bits() <= 16) {
+    if (Expr quick = rounded_and_saturated(x, to); quick.defined()) return quick;
     const Expr clamped = extreme(extreme(x, low, true), literal(x.type(), top - 1), false);
     return cast(to, cast<int32_t>(select(unordered(x), literal(x.type(), 0), clamped)));
   }
@@ -135,14 +163,6 @@ Expr literal(const Tensor& tensor) {
   return Halide::Internal::make_const(type, tensor.to_integers()[0]);
 }
 
-Expr lowest(Type type) {
-  return type.is_float() ? literal(type, -std::numeric_limits<double>::infinity()) : type.min();
-}
-
-Expr highest(Type type) {
-  return type.is_float() ? literal(type, std::numeric_limits<double>::infinity()) : type.max();
-}
-
 Expr apply(UnaryKind kind, const Expr& x) {
   const Type type = x.type();
   const auto number = [&](double value) { return literal(type, value); };
@@ -155,34 +175,20 @@ Expr apply(UnaryKind kind, const Expr& x) {
       if (type.is_uint()) return Halide::min(x, 1);
       return select(less(number(0), x), number(1), less(x, number(0)), number(-1), x);
     case UnaryKind::Not: return type.is_bool() ? !x : ~x;
-    case UnaryKind::Floor: return library("floor", {x});
-    case UnaryKind::Ceil: return library("ceil", {x});
     case UnaryKind::Round: return Halide::round(x);
-    case UnaryKind::Sqrt: return library("sqrt", {x});
-    case UnaryKind::Exp: return library("exp", {x});
-    case UnaryKind::Log: return library("log", {x});
-    case UnaryKind::Sigmoid: return library("sigmoid", {x});
     case UnaryKind::Softplus:
       return add(extreme(x, number(0), true),
                  library("log1p", {library("exp", {apply(UnaryKind::Neg, Halide::abs(x))})}));
-    case UnaryKind::Erf: return library("erf", {x});
     // Some mobile drivers give NaN for a large argument. Past 20, tanh is 1 even in float64.
     case UnaryKind::Tanh: return library("tanh", {extreme(extreme(x, number(-20), true), number(20), false)});
-    case UnaryKind::Sin: return library("sin", {x});
-    case UnaryKind::Cos: return library("cos", {x});
-    case UnaryKind::Tan: return library("tan", {x});
-    case UnaryKind::Asin: return library("asin", {x});
-    case UnaryKind::Acos: return library("acos", {x});
-    case UnaryKind::Atan: return library("atan", {x});
-    case UnaryKind::Sinh: return library("sinh", {x});
-    case UnaryKind::Cosh: return library("cosh", {x});
-    case UnaryKind::Asinh: return library("asinh", {x});
-    case UnaryKind::Acosh: return library("acosh", {x});
-    case UnaryKind::Atanh: return library("atanh", {x});
     case UnaryKind::IsNan: return unordered(x);
     case UnaryKind::IsInf: return strict(Call::strict_eq, Halide::abs(x), highest(type));
+    default: break;
   }
-  throw InternalError("unknown unary operation {}", static_cast<int>(kind));
+  // The others have the C library's names.
+  std::string name = op_name(ops::Unary{kind});
+  name[0] = static_cast<char>(std::tolower(name[0]));
+  return library(name, {x});
 }
 
 Expr apply(BinaryKind kind, const Expr& a, const Expr& b) {
@@ -216,6 +222,12 @@ Expr apply(BinaryKind kind, const Expr& a, const Expr& b) {
   throw InternalError("unknown binary operation {}", static_cast<int>(kind));
 }
 
+Expr apply(const ops::Binary& op, const Expr& a, const Expr& b) {
+  if (!op.exact || !a.type().is_float() || (op.kind != BinaryKind::Mul && op.kind != BinaryKind::Div))
+    return apply(op.kind, a, b);
+  return call(op.kind == BinaryKind::Mul ? kExactProductCall : kExactQuotientCall, a.type(), {a, b});
+}
+
 Expr convert(const Expr& x, DType to) {
   const Type from = x.type();
   const Type type = compute_type(to);
@@ -226,12 +238,6 @@ Expr convert(const Expr& x, DType to) {
   if (type.is_float() || type.can_represent(from)) return cast(type, x);
   if (from.is_float()) return saturate(x, type);
   return Halide::reinterpret(type, cast(type.with_code(Type::UInt), x));
-}
-
-Expr zero_unless(const Expr& condition, const Expr& value) {
-  if (Halide::Internal::is_const_one(condition)) return value;
-  return Call::make(value.type(), Call::if_then_else, {condition, value, literal(value.type(), 0)},
-                    Call::PureIntrinsic);
 }
 
 }  // namespace tilewright::ir

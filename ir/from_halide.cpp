@@ -7,7 +7,7 @@
 #include "ir/elementwise.hpp"
 #include "ops/limits.hpp"
 #include "ops/names.hpp"
-#include "ops/reference/reference.hpp"
+#include "ops/te/arithmetic.hpp"
 
 namespace tilewright::te {
 namespace {
@@ -41,12 +41,6 @@ std::string plain_name(std::string name) {
   return name;
 }
 
-Expr unary(UnaryKind kind, const Expr& x) { return te::apply(ops::Unary{kind}, {x}); }
-Expr cast_to(DType dtype, const Expr& x) { return x->dtype == dtype ? x : te::apply(ops::Cast{dtype}, {x}); }
-Expr shifted(const Expr& index, int64_t by) {
-  return by == 0 ? index : apply(BinaryKind::Add, index, constant(static_cast<double>(by)));
-}
-
 /// A stage, and Halide's coordinates of its first element.
 struct Source {
   StageRef stage;
@@ -54,8 +48,7 @@ struct Source {
 
   Expr at(const std::vector<Expr>& arguments) const {
     std::vector<Expr> indices;
-    for (size_t axis = arguments.size(); axis-- > 0;)
-      indices.push_back(shifted(arguments[axis], -origin[axis]));
+    for (size_t axis = arguments.size(); axis-- > 0;) indices.push_back(arguments[axis] - origin[axis]);
     return read(stage, indices);
   }
 };
@@ -85,8 +78,7 @@ class Translator {
     if (is_float(a->dtype)) return apply(remainder ? BinaryKind::Mod : BinaryKind::Div, a, b);
     const Expr size = b->range.low >= 0 ? b : unary(UnaryKind::Abs, b);
     if (remainder) return apply(BinaryKind::Mod, a, size);
-    return size == b ? floor_divide(a, b)
-                     : apply(BinaryKind::Mul, floor_divide(a, size), unary(UnaryKind::Sign, b));
+    return size == b ? floor_divide(a, b) : floor_divide(a, size) * unary(UnaryKind::Sign, b);
   }
 
   Expr translate(const Halide::Expr& e) {
@@ -96,7 +88,7 @@ class Translator {
     if (const auto* op = e.as<H::UIntImm>())
       return constant(Tensor::from<uint64_t>({}, {op->value}).cast(dtype));
     if (const auto* op = e.as<H::FloatImm>()) return constant(op->value, dtype);
-    if (const auto* op = e.as<H::Cast>()) return cast_to(dtype, (*this)(op->value));
+    if (const auto* op = e.as<H::Cast>()) return cast((*this)(op->value), dtype);
     if (const auto* op = e.as<H::Add>()) return binary(BinaryKind::Add, op->a, op->b);
     if (const auto* op = e.as<H::Sub>()) return binary(BinaryKind::Sub, op->a, op->b);
     if (const auto* op = e.as<H::Mul>()) return binary(BinaryKind::Mul, op->a, op->b);
@@ -114,8 +106,7 @@ class Translator {
     if (const auto* op = e.as<H::Or>()) return binary(BinaryKind::Or, op->a, op->b);
     if (const auto* op = e.as<H::Not>()) return unary(UnaryKind::Not, (*this)(op->a));
     if (const auto* op = e.as<H::Select>())
-      return te::apply(ops::Select{},
-                       {(*this)(op->condition), (*this)(op->true_value), (*this)(op->false_value)});
+      return select((*this)(op->condition), (*this)(op->true_value), (*this)(op->false_value));
     if (const auto* op = e.as<H::Let>()) return (*this)(H::graph_substitute(op->name, op->value, op->body));
     if (const auto* op = e.as<H::Call>()) return call(*op);
     if (const auto* op = e.as<H::Variable>()) {
@@ -138,7 +129,7 @@ class Translator {
     if (op.is_intrinsic(
             {Call::likely, Call::likely_if_innermost, Call::promise_clamped, Call::unsafe_promise_clamped}))
       return (*this)(op.args[0]);
-    if (op.is_intrinsic(Call::abs)) return cast_to(dtype, unary(UnaryKind::Abs, (*this)(op.args[0])));
+    if (op.is_intrinsic(Call::abs)) return cast(unary(UnaryKind::Abs, (*this)(op.args[0])), dtype);
     if (op.is_intrinsic(Call::round)) return unary(UnaryKind::Round, (*this)(op.args[0]));
     if (op.is_intrinsic(Call::bitwise_not)) return unary(UnaryKind::Not, (*this)(op.args[0]));
     if (op.is_intrinsic(Call::bitwise_and)) return binary(BinaryKind::And, op.args[0], op.args[1]);
@@ -148,7 +139,7 @@ class Translator {
       const Expr amount = (*this)(op.args[1]);
       if (amount->range.low < 0) refuse(&op, "the amount of a shift must not be negative");
       return apply(op.is_intrinsic(Call::shift_left) ? BinaryKind::ShiftLeft : BinaryKind::ShiftRight,
-                   (*this)(op.args[0]), cast_to(dtype, amount));
+                   (*this)(op.args[0]), cast(amount, dtype));
     }
     if (op.call_type == Call::PureExtern) return library_call(op);
     if (const Halide::Expr lowered = H::lower_intrinsic(&op); lowered.defined()) return (*this)(lowered);
@@ -203,12 +194,6 @@ Update read_update(const H::Function& function, const H::Definition& definition)
   if (!update || !is_pure(definition.args()))
     refuse(value, "an update must add, multiply, or take the min or max, at the Func's own arguments");
   return *update;
-}
-
-Tensor identity_of(ReduceKind kind, DType dtype) {
-  if (kind == ReduceKind::Min || kind == ReduceKind::Max)
-    return reference::extreme_value(dtype, kind == ReduceKind::Min);
-  return Tensor::filled({dtype, {}}, kind == ReduceKind::Product ? 1 : 0);
 }
 
 class Reader {
@@ -322,7 +307,7 @@ class Reader {
       const int first = source.origin.emplace_back(constant_bound(region[position].min));
       axes.insert(axes.begin(), axis(plain_name(function.args()[position]),
                                      constant_bound(region[position].max) - int64_t{first} + 1));
-      translate.variables[function.args()[position]] = shifted(axes[0], first);
+      translate.variables[function.args()[position]] = axes[0] + first;
     }
     Expr value = translate(with_sizes(function.values()[0]));
     for (const H::Definition& definition : function.updates()) {
@@ -330,12 +315,12 @@ class Reader {
       std::vector<Expr> reduced;
       for (const H::ReductionVariable& variable : definition.schedule().rvars()) {
         reduced.insert(reduced.begin(), axis(plain_name(variable.var), constant_bound(variable.extent)));
-        translate.variables[variable.var] = shifted(reduced[0], constant_bound(variable.min));
+        translate.variables[variable.var] = reduced[0] + constant_bound(variable.min);
       }
       const Expr identity = constant(identity_of(update.reduction, value->dtype));
       Expr term = translate(with_sizes(update.term));
       if (!H::is_const_one(definition.predicate()))
-        term = te::apply(ops::Select{}, {translate(with_sizes(definition.predicate())), term, identity});
+        term = select(translate(with_sizes(definition.predicate())), term, identity);
       const bool is_whole = function.updates().size() == 1 && value->kind == NodeKind::Constant &&
                             std::ranges::equal(value->value.bytes(), identity->value.bytes());
       const StageRef total =

@@ -10,27 +10,31 @@ namespace {
 /// (base / divisor) % modulus * stride, where a modulus of 0 stands for none.
 struct Term {
   Expr base;
-  int64_t divisor = 1, modulus = 0, stride = 1;
+  Size divisor = 1, modulus = 0, stride = 1;
 
   Expr expression() const {
-    Expr value = divisor == 1 ? base : base / static_cast<int>(divisor);
-    if (modulus != 0) value = value % static_cast<int>(modulus);
+    Expr value = divisor == 1 ? base : base / divisor;
+    if (modulus != 0) value = value % modulus;
     return affine(value, stride);
   }
 };
 
-Term to_term(const Expr& coordinate, int64_t stride) {
-  using Halide::Internal::as_const_int;
+std::optional<Size> as_divisor(const Expr& divisor) {
+  if (const auto number = Halide::Internal::as_const_int(divisor)) return Size(*number);
+  const auto live = size_in(divisor);
+  return live && live->second == SizeUse::Divisor ? std::optional(live->first) : std::nullopt;
+}
+
+Term to_term(const Expr& coordinate, const Size& stride) {
   Term term{coordinate, 1, 0, stride};
-  if (const auto* remainder = term.base.as<Halide::Internal::Mod>();
-      remainder && as_const_int(remainder->b)) {
-    term.modulus = *as_const_int(remainder->b);
-    term.base = Expr(remainder->a);
-  }
-  if (const auto* quotient = term.base.as<Halide::Internal::Div>(); quotient && as_const_int(quotient->b)) {
-    term.divisor = *as_const_int(quotient->b);
-    term.base = Expr(quotient->a);
-  }
+  const auto take = [&](const auto* operation, Size& field) {
+    const std::optional<Size> divisor = operation != nullptr ? as_divisor(operation->b) : std::nullopt;
+    if (!divisor) return;
+    field = *divisor;
+    term.base = Expr(operation->a);
+  };
+  take(term.base.as<Halide::Internal::Mod>(), term.modulus);
+  take(term.base.as<Halide::Internal::Div>(), term.divisor);
   return term;
 }
 
@@ -41,15 +45,15 @@ bool continues(const Term& inner, const Term& outer) {
 
 }  // namespace
 
-Expr affine(const Expr& index, int64_t scale, int64_t offset) {
+Expr affine(const Expr& index, const Size& scale, const Size& offset) {
   if (const auto constant = Halide::Internal::as_const_int(index))
-    return static_cast<int>(*constant * scale + offset);
-  const Expr scaled = scale == 1 ? index : index * static_cast<int>(scale);
-  return offset == 0 ? scaled : scaled + static_cast<int>(offset);
+    return value_of(scale * *constant + offset);
+  const Expr scaled = scale == 1 ? index : index * scale;
+  return offset == 0 ? scaled : scaled + offset;
 }
 
-Coordinates unflatten(const Expr& index, const Shape& shape) {
-  const std::vector<int64_t> strides = dense_strides(shape);
+Coordinates unflatten(const Expr& index, const Sizes& shape) {
+  const Sizes strides = shape.strides();
   Coordinates coordinates;
   bool outermost = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -57,20 +61,21 @@ Coordinates unflatten(const Expr& index, const Shape& shape) {
       coordinates.emplace_back(0);
       continue;
     }
-    coordinates.push_back(Term{index, strides[axis], outermost ? 0 : shape[axis], 1}.expression());
+    const Expr part = Term{index, strides[axis], outermost ? 0 : shape[axis], 1}.expression();
+    coordinates.push_back(Halide::Internal::is_const(index) ? Halide::Internal::simplify(part) : part);
     outermost = false;
   }
   return coordinates;
 }
 
-Expr flatten(const Coordinates& coordinates, const std::vector<int64_t>& strides) {
+Expr flatten(const Coordinates& coordinates, const Sizes& strides) {
   std::vector<Term> terms;
   for (size_t axis = 0; axis < coordinates.size(); ++axis) {
     if (strides[axis] != 0 && !Halide::Internal::is_const_zero(coordinates[axis])) {
       terms.push_back(to_term(coordinates[axis], strides[axis]));
     }
   }
-  std::ranges::stable_sort(terms, {}, &Term::stride);
+  std::ranges::stable_sort(terms, {}, [](const Term& term) { return term.stride.most(); });
   Expr sum;
   for (size_t first = 0; first < terms.size();) {
     Term joined = terms[first++];
@@ -80,22 +85,14 @@ Expr flatten(const Coordinates& coordinates, const std::vector<int64_t>& strides
   return sum.defined() ? sum : Expr(0);
 }
 
-std::vector<int> memory_order(const Shape& shape, const std::vector<int64_t>& strides) {
+std::vector<int> memory_order(const Sizes& shape, const Sizes& strides) {
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int axis) {
-    return shape[axis] == 1 || strides[axis] == 0 ? std::numeric_limits<int64_t>::max() : strides[axis];
+    return shape[axis] == 1 || strides[axis] == 0 ? std::numeric_limits<int64_t>::max()
+                                                  : strides[axis].most();
   });
   return order;
-}
-
-AxisGroup::AxisGroup(const Shape& tensor_shape, std::vector<int> members) : axes(std::move(members)) {
-  for (const int axis : axes) extents.push_back(tensor_shape[axis]);
-}
-
-void AxisGroup::assign(const Expr& index, Coordinates& coordinates) const {
-  const Coordinates parts = unflatten(index, extents);
-  for (size_t member = 0; member < axes.size(); ++member) coordinates[axes[member]] = parts[member];
 }
 
 }  // namespace tilewright::ir

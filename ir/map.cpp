@@ -18,7 +18,7 @@ Layout broadcast(const Shape& from, Layout layout, size_t rank) {
 
 }  // namespace
 
-Map map_over(const Shape& shape, const std::vector<Layout>& layouts,
+Map map_over(const Sizes& shape, const std::vector<Layout>& layouts,
              std::function<Store(const Coordinates&)> element) {
   const std::vector<int> order = memory_order(shape, layouts[0].strides);
   auto first_column = order.empty() ? order.end() : order.end() - 1;
@@ -30,30 +30,36 @@ Map map_over(const Shape& shape, const std::vector<Layout>& layouts,
     };
     if (!std::ranges::all_of(layouts, joins)) break;
   }
-  const AxisGroup rows(shape, {order.begin(), first_column});
-  const AxisGroup columns(shape, {first_column, order.end()});
-  return {.columns = columns.size(),
-          .rows = rows.size(),
-          .element =
-              [=, element = std::move(element)](const Expr& column, const Expr& row) {
-                Coordinates coordinates(shape.size());
-                rows.assign(row, coordinates);
-                columns.assign(column, coordinates);
-                return element(coordinates);
-              },
-          .line = rows.extents.empty() ? 1 : static_cast<int>(rows.extents.back())};
+  const size_t split = first_column - order.begin();
+  Sizes rows, columns;
+  for (const int axis : order) (rows.size() < split ? rows : columns).push_back(shape[axis]);
+  const auto at = [=, element = std::move(element)](const Expr& column, const Expr& row) {
+    const Coordinates outer = unflatten(row, rows), inner = unflatten(column, columns);
+    Coordinates coordinates(shape.size());
+    for (size_t place = 0; place < order.size(); ++place)
+      coordinates[order[place]] = place < split ? outer[place] : inner[place - split];
+    return element(coordinates);
+  };
+  return {.columns = columns.product(),
+          .rows = rows.product(),
+          .element = at,
+          .line = rows.empty() ? 1 : rows.back()};
 }
 
-Map as_map(Operands& operands) {
+Map as_map(const Instance& instance) {
+  Operands& operands = *instance.operands;
   const Graph& graph = operands.graph();
-  const Shape& shape = operands.output_type().shape;
-  std::vector<Layout> layouts = {operands.workload().output};
+  const Sizes shape = operands.output_type().sizes();
+  std::vector<Layout> layouts = {operands.output_layout()};
   int64_t element_bytes = 4;
   for (const Node& node : graph.nodes()) {
     element_bytes = std::max(element_bytes, size_of(graph.type(node.outputs[0]).dtype));
+    // Every element of these is found from one index, or from none.
+    if (node.inputs.empty() && (shape.size() == 1 || graph.type(node.outputs[0]).sizes().product() == 1))
+      continue;
     if (role_of(graph, node) != Role::Elementwise) {
       // Its coordinates are needed one by one, so no axes may be joined.
-      layouts.push_back({std::vector<int64_t>(shape.size(), 1)});
+      layouts.push_back({Sizes(shape.size(), 1)});
       continue;
     }
     for (const ValueId input : node.inputs) {
@@ -63,7 +69,14 @@ Map as_map(Operands& operands) {
       }
     }
   }
-  Map map = map_over(shape, layouts, [&operands](const Coordinates& at) { return operands.finish(at); });
+  Map map = map_over(shape, layouts, [instance](Coordinates at) {
+    if (instance.operands->spare_channels() > 0) at[1] = instance.operands->existing(at[1]);
+    if (instance.form == nullptr) return instance.operands->finish(at);
+    Point point;
+    for (size_t axis = 0; axis < at.size(); ++axis) point.set(instance.form->axes[axis], at[axis]);
+    return instance.finish(point);
+  });
+  map.columns += operands.spare_channels();
   map.element_bytes = static_cast<int>(element_bytes);
   return map;
 }

@@ -2,154 +2,201 @@
 
 #include <limits>
 
-#include "core/error.hpp"
-#include "ir/elementwise.hpp"
-
-namespace tilewright::ir {
+namespace tilewright::te {
 namespace {
 
-using Halide::clamp;
-using Halide::select;
-
-/// An index from the data, counted from the end if negative, and kept inside the axis. Narrows `valid` to
-/// where it was inside already.
-Expr checked_index(const Expr& index, int64_t extent, Expr& valid) {
-  const int size = static_cast<int>(extent);
-  valid = valid && index >= -size && index < size;
-  const Expr near = Halide::cast<int32_t>(clamp(index, -size, size - 1));
-  return select(near < 0, near + size, near);
+/// The row-major position of a point of these axes.
+Expr position_in(std::span<const Expr> axes) {
+  Expr position = constant(0);
+  for (const Expr& axis : axes) position = position * axis->count + axis;
+  return position;
 }
 
-/// A float that is gathered from out of range is NaN, in case the caller reads it after the run has failed.
-Expr gathered(const Expr& value, const Expr& valid) {
-  return value.type().is_float()
-             ? select(valid, value, literal(value.type(), std::numeric_limits<double>::quiet_NaN()))
-             : value;
-}
+struct Definition {
+  const std::vector<StageRef>& in;
+  const Indices& at;
 
-struct Mover {
-  const Graph& graph;
-  const Node& node;
-  const Coordinates& at;
-  const std::function<Expr(ValueId, const Coordinates&)>& read;
+  Sizes shape(size_t input) const { return in[input]->type.sizes(); }
 
-  const Shape& shape(int input) const { return graph.type(node.inputs[input]).shape; }
-  Expr input(int index, const Coordinates& place) const { return read(node.inputs[index], place); }
+  Expr broadcast(size_t input) const {
+    Indices place(at.end() - std::ssize(shape(input)), at.end());
+    for (size_t axis = 0; axis < place.size(); ++axis) {
+      if (shape(input)[axis] == 1) place[axis] = constant(0);
+    }
+    return read(in[input], place);
+  }
+
+  /// Unary, Binary, Select and Cast.
+  Expr operator()(const auto& op) const {
+    std::vector<Expr> operands(in.size());
+    for (size_t input = 0; input < in.size(); ++input) operands[input] = broadcast(input);
+    const Expr value = te::apply(op, operands);
+    return cast(value, computed_as(value->dtype));
+  }
+
+  /// Only that of narrow weights is left for kernels.
+  Expr operator()(const ops::Dequantize& op) const {
+    const auto of_block = [&](size_t input) {
+      Indices place;
+      for (const Size& blocks : shape(input)) {
+        const Expr& index = at[place.size()];
+        place.push_back(blocks == 1              ? constant(0)
+                        : blocks == index->count ? index
+                                                 : index / (index->count / blocks));
+      }
+      return cast(read(in[input], place), DType::Float32);
+    };
+    return te::apply(ops::Binary{ops::BinaryKind::Mul, op.exact},
+                     {cast(read(in[0], at), DType::Float32) - of_block(2), of_block(1)});
+  }
+
+  Expr operator()(const ops::Broadcast& /*op*/) const { return broadcast(0); }
+
+  Expr operator()(const ops::Positions& /*op*/) const { return cast(at[0], DType::Int64); }
+
+  Expr operator()(const ops::Extents& op) const {
+    const auto value = [](const Size& size) {
+      return size.is_fixed() ? constant(Tensor::from<int64_t>({}, {size.fixed()}))
+                             : number(size, DType::Int64);
+    };
+    const Expr position = position_in(at);
+    Expr result = value(op.values[0]);
+    for (int64_t index = 1; index < std::ssize(op.values); ++index)
+      result = select(below(position, index), result, value(op.values[index]));
+    return result;
+  }
 
   Expr operator()(const ops::Transpose& op) const {
-    Coordinates source(at.size());
-    for (size_t axis = 0; axis < at.size(); ++axis) source[op.permutation[axis]] = at[axis];
-    return input(0, source);
+    Indices place(at.size());
+    for (size_t axis = 0; axis < at.size(); ++axis) place[op.permutation[axis]] = at[axis];
+    return read(in[0], place);
   }
 
+  /// Leading axes that hold as many elements on both sides are a reshape of their own, and divide nothing
+  /// that follows.
   Expr operator()(const ops::Reshape& /*op*/) const {
-    return input(0, unflatten(flatten(at, dense_strides(graph.type(node.outputs[0]).shape)), shape(0)));
+    const Sizes from = shape(0);
+    Indices place;
+    for (size_t first = 0; place.size() < from.size();) {
+      const auto [taken, given] = shortest_match(from, place.size(), first);
+      const Expr position = position_in(std::span(at).subspan(first, given - first));
+      const Sizes part(from.begin() + std::ssize(place), from.begin() + static_cast<int64_t>(taken)),
+          strides = part.strides();
+      for (size_t axis = 0; axis < part.size(); ++axis) {
+        const Expr line = strides[axis] == 1 ? position : position / strides[axis];
+        place.push_back(part[axis] == 1                              ? constant(0)
+                        : axis == 0 || line->stays_below(part[axis]) ? line
+                                                                     : line % part[axis]);
+      }
+      first = given;
+    }
+    return read(in[0], place);
   }
 
-  Expr operator()(const ops::Broadcast& /*op*/) const {
-    return input(0, Coordinates(at.end() - shape(0).size(), at.end()));
+  /// The ends of the fewest axes of the input, and of the output, that hold the same elements.
+  std::pair<size_t, size_t> shortest_match(const Sizes& from, size_t from_start, size_t to_start) const {
+    Size taken = 1;
+    for (size_t from_end = from_start + 1; from_end < from.size(); ++from_end) {
+      taken *= from[from_end - 1];
+      Size given = 1;
+      for (size_t to_end = to_start; to_end <= at.size(); ++to_end) {
+        if (given == taken) return {from_end, to_end};
+        if (to_end < at.size()) given *= at[to_end]->count;
+      }
+    }
+    return {from.size(), at.size()};
   }
 
   Expr operator()(const ops::Slice& op) const {
-    Coordinates source;
-    for (size_t axis = 0; axis < at.size(); ++axis) {
-      source.push_back(affine(at[axis], op.steps[axis], op.starts[axis]));
-    }
-    return input(0, source);
+    Indices place = at;
+    for (size_t axis = 0; axis < at.size(); ++axis) place[axis] = at[axis] * op.steps[axis] + op.starts[axis];
+    return read(in[0], place);
   }
 
   Expr operator()(const ops::Pad& op) const {
-    Coordinates source = at;
-    Expr inside = Halide::cast<bool>(true);
+    Indices place = at;
     for (size_t axis = 0; axis < at.size(); ++axis) {
-      if (op.begin[axis] == 0 && op.end[axis] == 0) continue;
-      const int size = static_cast<int>(shape(0)[axis]);
-      const Expr position = affine(at[axis], 1, -op.begin[axis]);
-      inside = inside && position >= 0 && position < size;
-      if (op.mode == ops::PadMode::Wrap) {
-        source[axis] = position % size;
-      } else if (op.mode == ops::PadMode::Reflect && size > 1) {
-        const Expr phase = position % (2 * size - 2);
-        source[axis] = Halide::min(phase, 2 * size - 2 - phase);
-      } else {
-        source[axis] = clamp(position, 0, size - 1);
+      const Size last = shape(0)[axis] - 1;
+      Expr& index = place[axis] = at[axis] - op.begin[axis];
+      if (op.mode == ops::PadMode::Constant || op.begin[axis] + op.end[axis] == 0) continue;
+      if (op.mode == ops::PadMode::Wrap) index = index % max(last + 1, 1);
+      if (op.mode == ops::PadMode::Reflect && last != 0) {
+        const Size period = max(2 * last, 1);
+        index = apply(ops::BinaryKind::Min, index % period, period - index % period);
       }
+      if (op.mode != ops::PadMode::Wrap) index = clip(index, 0, last);
     }
-    if (op.mode != ops::PadMode::Constant) return input(0, source);
-    return select(inside, input(0, source), input(1, Coordinates(shape(1).size(), 0)));
+    return padded(in[0], place, read(in[1], Indices(shape(1).size(), constant(0))));
   }
 
   Expr operator()(const ops::Concat& op) const {
-    Expr result;
-    int start = 0;
-    for (int part = 0; part < node.inputs.size(); ++part) {
-      const int size = static_cast<int>(shape(part)[op.axis]);
-      Coordinates source = at;
-      source[op.axis] = clamp(at[op.axis] - start, 0, size - 1);
-      result = part == 0 ? input(part, source) : select(at[op.axis] >= start, input(part, source), result);
-      start += size;
+    Expr result = read(in[0], at);
+    Indices place = at;
+    Size start;
+    for (size_t part = 1; part < in.size(); ++part) {
+      start += shape(part - 1)[op.axis];
+      place[op.axis] = at[op.axis] - start;
+      result = select(below(at[op.axis], start), result, read(in[part], place));
     }
     return result;
   }
 
-  Expr operator()(const ops::Resample& op) const {
-    Expr sum;
-    for (int tap = 0; tap < shape(1)[1]; ++tap) {
-      Coordinates source = at;
-      source[op.axis] = clamp(input(1, {at[op.axis], tap}), 0, static_cast<int>(shape(0)[op.axis]) - 1);
-      const Expr term = multiply(input(2, {at[op.axis], tap}), input(0, source));
-      sum = tap == 0 ? term : add(sum, term);
+  /// The data at `place`, whose `count` indices from `first` on were looked up. They count from the end if
+  /// negative. A float from out of range is NaN, in case the caller reads it after the run has failed.
+  Expr gathered(Indices place, int64_t first, int64_t count = 1) const {
+    Expr valid = constant(1, DType::Bool);
+    for (int64_t axis = first; axis < first + count; ++axis) {
+      const Size size = shape(0)[axis];
+      valid = valid & within(place[axis], -size, size);
+      const Expr near = cast(clip(place[axis], -size, size - 1), DType::Int32);
+      place[axis] = clip(select(below(near, 0), near + size, near), 0, size - 1);
     }
-    return sum;
+    Expr value = read(in[0], place);
+    if (!is_float(value->dtype)) return value;
+    return select(valid, value, constant(std::numeric_limits<double>::quiet_NaN(), value->dtype));
   }
 
   Expr operator()(const ops::Gather& op) const {
-    const auto first = at.begin() + op.axis;
-    const auto last = first + shape(1).size();
-    Coordinates source(at.begin(), first);
-    Expr valid = Halide::cast<bool>(true);
-    source.push_back(checked_index(input(1, Coordinates(first, last)), shape(0)[op.axis], valid));
-    source.insert(source.end(), last, at.end());
-    return gathered(input(0, source), valid);
+    const auto first = at.begin() + op.axis, last = first + std::ssize(shape(1));
+    Indices place(at.begin(), first);
+    place.push_back(read(in[1], {first, last}));
+    place.insert(place.end(), last, at.end());
+    return gathered(place, op.axis);
   }
 
   Expr operator()(const ops::GatherElements& op) const {
-    Coordinates source = at;
-    Expr valid = Halide::cast<bool>(true);
-    source[op.axis] = checked_index(input(1, at), shape(0)[op.axis], valid);
-    return gathered(input(0, source), valid);
+    Indices place = at;
+    place[op.axis] = read(in[1], at);
+    return gathered(place, op.axis);
   }
 
   Expr operator()(const ops::GatherND& op) const {
-    const auto last = at.begin() + shape(1).size() - 1;
-    Coordinates source(at.begin(), at.begin() + op.batch_axes);
-    Expr valid = Halide::cast<bool>(true);
-    for (int part = 0; part < shape(1).back(); ++part) {
-      Coordinates place(at.begin(), last);
-      place.emplace_back(part);
-      source.push_back(checked_index(input(1, place), shape(0)[op.batch_axes + part], valid));
+    const auto last = at.begin() + std::ssize(shape(1)) - 1;
+    Indices place(at.begin(), at.begin() + op.batch_axes), entry(at.begin(), last);
+    entry.emplace_back();
+    for (int part = 0; part < in[1]->type.shape.back(); ++part) {
+      entry.back() = constant(part);
+      place.push_back(read(in[1], entry));
     }
-    source.insert(source.end(), last, at.end());
-    return gathered(input(0, source), valid);
-  }
-
-  template <typename Other>
-  Expr operator()(const Other& /*op*/) const {
-    throw InternalError("{} cannot be inlined", op_name(node.op));
+    place.insert(place.end(), last, at.end());
+    return gathered(place, op.batch_axes, in[1]->type.shape.back());
   }
 };
 
 }  // namespace
 
-Expr moved_element(const Graph& graph, const Node& node, const Coordinates& at,
-                   const std::function<Expr(ValueId, const Coordinates&)>& read) {
-  // A broadcasting consumer passes its own coordinate for an axis of extent 1.
-  Coordinates own = at;
-  const Shape& shape = graph.type(node.outputs[0]).shape;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) own[axis] = 0;
+Expr padded(const StageRef& source, const Indices& indices, const Expr& fill) {
+  Expr inside;
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const Size extent = source->type.size(axis);
+    if (indices[axis]->stays_below(extent)) continue;
+    inside = inside ? inside & within(indices[axis], 0, extent) : within(indices[axis], 0, extent);
   }
-  return std::visit(Mover{graph, node, own, read}, node.op);
+  return inside ? select(inside, read(source, indices), fill) : read(source, indices);
 }
 
-}  // namespace tilewright::ir
+Expr moved_element(const Op& op, const std::vector<StageRef>& inputs, const Indices& at) {
+  return std::visit(Definition{inputs, at}, op);
+}
+
+}  // namespace tilewright::te

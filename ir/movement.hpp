@@ -1,16 +1,16 @@
-// The primitives that fetch each output element from elsewhere in their inputs.
+// The definitions of the primitives that make each element from a few of their inputs'.
 #pragma once
 
-#include <functional>
+#include "ops/te/arithmetic.hpp"
 
-#include "ir/indexing.hpp"
-#include "ops/graph.hpp"
+namespace tilewright::te {
 
-namespace tilewright::ir {
+using Indices = std::vector<Expr>;
 
-/// An element of the output of a View or Movement node. `read` gives an element of one of its inputs, and is
-/// only ever asked for coordinates in range, whatever the data holds.
-Expr moved_element(const Graph& graph, const Node& node, const Coordinates& at,
-                   const std::function<Expr(ValueId, const Coordinates&)>& read);
+/// An element of `source`, and `fill` wherever the indices lie outside it.
+Expr padded(const StageRef& source, const Indices& indices, const Expr& fill);
 
-}  // namespace tilewright::ir
+/// The element at `at` of an elementwise or data-movement primitive's result.
+Expr moved_element(const Op& op, const std::vector<StageRef>& inputs, const Indices& at);
+
+}  // namespace tilewright::te

@@ -1,4 +1,4 @@
-// Which kind of algorithm each primitive has. Fusion and the choice of schedule both go by this.
+// How each primitive takes part in fusion.
 #pragma once
 
 #include "ops/graph.hpp"
@@ -12,27 +12,24 @@ enum class Role {
   View,
   /// Each output element needs a few input elements from elsewhere.
   Movement,
-  /// A sum of products that is a matrix multiplication at heart.
-  Contraction,
-  /// Pooling and depthwise convolution.
-  Window,
-  /// Reductions along whole axes, and what is built from them.
-  Rows,
-  /// A user's operator, which brings its own algorithm.
-  Custom,
-  /// No algorithm: it runs on the reference.
+  /// Its definition decides a kernel's loops, as that of a reduction or of a user's operator does.
+  Anchor,
+  /// Its elements are made one after another, as by a scatter or a running sum. It is a kernel by itself.
+  Procedure,
+  /// No definition: it runs on the reference.
   Opaque,
 };
 
 Role role_of(const Graph& graph, const Node& node);
 
-/// True for the roles that loop over a reduction. A workload's last such node is its anchor. The only other
-/// that it may have is a small depthwise convolution, which is inlined where the anchor reads it.
-inline bool is_anchor(Role role) {
-  return role == Role::Contraction || role == Role::Window || role == Role::Rows || role == Role::Custom;
+/// Whether it is a built-in reduction along whole axes.
+inline bool reduces_rows(const Op& op) {
+  return is_any_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op);
 }
 
-/// The anchor of a workload's graph, or null.
+/// The last anchor of a workload's graph, or null. The others that it may have are a small depthwise
+/// convolution before a pointwise one or a pointwise one before it, more reductions along the same rows, or
+/// the rest of an attention.
 const Node* find_anchor(const Graph& graph);
 
 }  // namespace tilewright::ir

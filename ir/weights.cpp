@@ -1,43 +1,42 @@
 #include "ir/weights.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace tilewright::ir {
-namespace {
-
-template <typename Word>
-void pack_words(const WeightMatrix& matrix, const WeightPacking& packing, Tensor& packed) {
-  const auto* source = reinterpret_cast<const Word*>(matrix.values.bytes().data());
-  auto* panel = reinterpret_cast<Word*>(packed.bytes().data());
-  for (int64_t batch = 0; batch < packing.batches; ++batch) {
-    for (int64_t first = 0; first < packing.columns; first += packing.block) {
-      const int64_t width = std::min<int64_t>(packing.block, packing.columns - first);
-      for (int64_t k = 0; k < packing.depth; ++k) {
-        for (int64_t tap = 0; tap < packing.taps; ++tap) {
-          const int64_t start = matrix.starts[batch * packing.taps + tap];
-          if (start < 0) continue;
-          const Word* from = source + start + k * matrix.depth_stride + first * matrix.column_stride;
-          Word* to = panel + (tap * packing.padded_depth + k) * packing.block;
-          for (int64_t column = 0; column < width; ++column) to[column] = from[column * matrix.column_stride];
-        }
-      }
-      panel += int64_t{packing.steps} * packing.block;
+void for_each_line(const WeightMatrix& matrix, const WeightPacking& sizes,
+                   const std::function<void(int, int, int, std::span<const int16_t>)>& visit) {
+  const Tensor wide = matrix.values.cast(DType::Int16);
+  const int16_t* const values = wide.values<int16_t>().data();
+  std::vector<int16_t> line(sizes.columns);
+  for (int index = 0; index < std::ssize(matrix.starts); ++index) {
+    const int64_t start = matrix.starts[index];
+    if (start < 0) std::ranges::fill(line, 0);
+    for (int k = 0; k < sizes.depth; ++k) {
+      for (int column = 0; start >= 0 && column < sizes.columns; ++column)
+        line[column] = values[start + k * matrix.depth_stride + column * matrix.column_stride];
+      visit(index / sizes.taps, index % sizes.taps, k, line);
     }
   }
 }
 
-}  // namespace
-
-Tensor pack(const WeightMatrix& matrix, const WeightPacking& packing) {
-  Tensor packed({matrix.values.dtype(), {packing.elements()}});
-  switch (size_of(packed.dtype())) {
-    case 1: pack_words<uint8_t>(matrix, packing, packed); break;
-    case 2: pack_words<uint16_t>(matrix, packing, packed); break;
-    case 4: pack_words<uint32_t>(matrix, packing, packed); break;
-    default: pack_words<uint64_t>(matrix, packing, packed); break;
-  }
-  return packed;
+WeightMatrix in_words(const WeightMatrix& matrix, const WeightPacking& sizes, const WordPacking& words) {
+  const int64_t terms = std::ssize(words.shifts), depth = (sizes.depth + terms - 1) / terms,
+                columns = sizes.columns;
+  // Along the depth, so that the bytes are the same however many make a word.
+  Tensor joined({DType::UInt32, {std::ssize(matrix.starts), columns, depth}});
+  const uint32_t mask = (1U << words.bits) - 1;
+  for_each_line(matrix, sizes, [&](int batch, int tap, int k, std::span<const int16_t> line) {
+    uint32_t* const word =
+        &joined.values<uint32_t>()[(batch * sizes.taps + tap) * columns * depth + k / terms];
+    const int16_t* const base = &words.bases[batch * columns];
+    const int shift = words.shifts[k % terms];
+    for (int64_t column = 0; column < columns; ++column)
+      word[column * depth] |= (static_cast<uint32_t>(line[column] - base[column]) & mask) << shift;
+  });
+  WeightMatrix result{joined.cast(words.word), {}, 1, depth};
+  while (result.starts.size() < matrix.starts.size())
+    result.starts.push_back(std::ssize(result.starts) * depth * columns);
+  return result;
 }
 
 WinogradMatrices winograd_matrices(int tile) {
@@ -62,27 +61,15 @@ WinogradMatrices winograd_matrices(int tile) {
                 {0, 0, 1}}};
 }
 
-WeightMatrix winograd_weights(const Tensor& filters, int tile) {
+Tensor winograd_mixing(int tile) {
   const std::vector<std::vector<double>> g = winograd_matrices(tile).g;
-  const int64_t span = tile + 2;
-  const int64_t positions = span * span;
-  const int64_t pairs = filters.shape()[0] * filters.shape()[1];
-  WeightMatrix matrix{
-      Tensor({DType::Float32, {pairs, positions}}), {}, positions, filters.shape()[1] * positions};
-  for (int64_t position = 0; position < positions; ++position) matrix.starts.push_back(position);
-  const float* filter = filters.values<float>().data();
-  float* result = matrix.values.values<float>().data();
-  for (int64_t pair = 0; pair < pairs; ++pair, filter += 9) {
-    for (const std::vector<double>& left : g) {
-      std::array<double, 3> row{};
-      for (int x = 0; x < 3; ++x)
-        row[x] = left[0] * filter[x] + left[1] * filter[3 + x] + left[2] * filter[6 + x];
-      for (const std::vector<double>& right : g) {
-        *result++ = static_cast<float>(row[0] * right[0] + row[1] * right[1] + row[2] * right[2]);
-      }
+  std::vector<double> factors;
+  for (const std::vector<double>& left : g) {
+    for (const std::vector<double>& right : g) {
+      for (int tap = 0; tap < 9; ++tap) factors.push_back(left[tap / 3] * right[tap % 3]);
     }
   }
-  return matrix;
+  return Tensor::from({std::ssize(factors) / 9, 9}, factors);
 }
 
 }  // namespace tilewright::ir

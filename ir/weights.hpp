@@ -1,31 +1,31 @@
-// Constant right-hand sides of contractions, and their packing.
+// Constant right-hand sides of contractions: their integers in words, and Winograd's matrices.
 #pragma once
 
+#include <functional>
+#include <span>
 #include <vector>
 
-#include "core/tensor.hpp"
+#include "runtime/packing.hpp"
 
 namespace tilewright::ir {
 
-/// Where the weight of (batch, tap, k, column) lies in a tensor: at
-/// starts[batch * taps + tap] + k * depth_stride + column * column_stride. A start of -1 stands for zeros.
-struct WeightMatrix {
-  Tensor values;
-  std::vector<int64_t> starts;
-  int64_t depth_stride = 0, column_stride = 0;
+/// Integer weights with neighbours along the depth joined into one `word`. The one at position i of a word is
+/// `bits` wide, and lies `shifts[i]` bits up. From a weight of batch b and column c, `bases[b * columns + c]`
+/// is taken first.
+struct WordPacking {
+  DType word = DType::Int32;
+  int bits = 8;
+  std::vector<int> shifts;
+  std::vector<int16_t> bases;
 };
 
-/// Weights as [batch][column / block][step][column % block], where step = tap * padded_depth + k. Whatever
-/// lies past `columns`, `depth` or the last tap is zero.
-struct WeightPacking {
-  int batches = 1, taps = 1, depth = 1, columns = 1;
-  int block = 1, padded_depth = 1, steps = 1;
+/// What lies past the depth is 0 in a word.
+WeightMatrix in_words(const WeightMatrix& matrix, const WeightPacking& sizes, const WordPacking& words);
 
-  int64_t blocks() const { return (columns + block - 1) / block; }
-  int64_t elements() const { return batches * blocks() * steps * block; }
-};
-
-Tensor pack(const WeightMatrix& matrix, const WeightPacking& packing);
+/// Calls `visit(batch, tap, k, line)`, where `line` has an integer matrix's weights for all columns.
+void for_each_line(
+    const WeightMatrix& matrix, const WeightPacking& sizes,
+    const std::function<void(int batch, int tap, int k, std::span<const int16_t> line)>& visit);
 
 /// The matrices of Winograd's F(tile x tile, 3 x 3), row by row. With them,
 /// output = A (G filter G' . B input B') A', where . multiplies element by element.
@@ -36,7 +36,8 @@ struct WinogradMatrices {
 /// For a tile of 2 or 4.
 WinogradMatrices winograd_matrices(int tile);
 
-/// G filter G' for float32 weights [M, C, 3, 3]. Each position of the transformed tile is one batch.
-WeightMatrix winograd_weights(const Tensor& filters, int tile);
+/// G filter G' as one float64 matrix, with a row for each position of the transformed tile and a column for
+/// each tap.
+Tensor winograd_mixing(int tile);
 
 }  // namespace tilewright::ir

@@ -1,183 +1,141 @@
 #include "ir/window.hpp"
 
+#include "ir/derived_weights.hpp"
 #include "ir/elementwise.hpp"
-#include "ir/weights.hpp"
 
 namespace tilewright::ir {
 namespace {
 
-/// Where along a spatial axis the window of an output starts, which may be in the padding.
-Expr window_start(const ops::Sliding& sliding, size_t axis, const Expr& output) {
-  return affine(output, sliding.strides[axis], -sliding.pads_begin[axis]);
-}
-
-Expr is_inside(const Expr& position, int64_t extent) {
-  return position >= 0 && position < static_cast<int>(extent);
-}
-
-/// Reads an element at coordinates whose spatial ones may be in the padding, as the nearest that exists.
-Expr nearest(Operands& operands, ValueId source, Coordinates at) {
-  const Shape& shape = operands.graph().type(source).shape;
-  for (size_t axis = 2; axis < at.size(); ++axis)
-    at[axis] = Halide::clamp(at[axis], 0, static_cast<int>(shape[axis]) - 1);
-  return operands.at(source, at);
-}
-
-/// Everything but what is summed.
-Window geometry(Operands& operands, const ops::Sliding& sliding, const Shape& window, const Expr& padding) {
-  const ValueId source = operands.anchor()->inputs[0];
-  const Shape input = operands.graph().type(source).shape;
-  const Shape& output = operands.output_type().shape;
-  const size_t last = window.size() - 1;
-  const int multiplier = static_cast<int>(output[1] / input[1]);
-  Shape line_shape = {output[0]};
-  line_shape.insert(line_shape.end(), output.begin() + 2, output.end() - 1);
-  const Shape tap_shape(window.begin(), window.end() - 1);
-  const auto positions = [=](const Expr& line, const Expr& tap_line) {
-    Coordinates at = unflatten(line, line_shape);
-    const Coordinates tap = unflatten(tap_line, tap_shape);
-    for (size_t axis = 0; axis < last; ++axis) {
-      at[axis + 1] = window_start(sliding, axis, at[axis + 1]) + affine(tap[axis], sliding.dilations[axis]);
-    }
-    return at;
-  };
-
-  Window result{static_cast<int>(output[1]),
-                static_cast<int>(element_count(line_shape)),
-                static_cast<int>(output.back()),
-                static_cast<int>(element_count(tap_shape)),
-                static_cast<int>(window.back()),
-                static_cast<int>(sliding.strides.back()),
-                static_cast<int>(sliding.dilations.back()),
-                std::max(4, padding.type().bytes())};
-  result.line_exists = [=](const Expr& line, const Expr& tap_line) {
-    const Coordinates at = positions(line, tap_line);
-    Expr exists = Halide::cast<bool>(true);
-    for (size_t axis = 1; axis <= last; ++axis) exists = exists && is_inside(at[axis], input[axis + 1]);
-    return exists;
-  };
-  result.input = [=, &operands](const Expr& channel, const Expr& line, const Expr& tap_line,
-                                const Expr& position) {
-    Coordinates at = positions(line, tap_line);
-    const Expr x = affine(position, 1, -sliding.pads_begin[last]);
-    at.insert(at.begin() + 1, multiplier == 1 ? channel : channel / multiplier);
-    at.push_back(x);
-    return Halide::select(is_inside(x, input.back()), nearest(operands, source, at), padding);
-  };
-  result.finish = [=, &operands](const Expr& total, const Expr& channel, const Expr& line, const Expr& x) {
-    Coordinates at = unflatten(line, line_shape);
-    at.insert(at.begin() + 1, channel);
-    at.push_back(x);
-    return operands.finish(at, total);
-  };
-  return result;
-}
-
-/// How many taps of the window that starts at `start` lie in [low, high).
-Expr taps_within(const Expr& start, int taps, int dilation, int low, int high) {
-  const Expr first = Halide::max((low - start + dilation - 1) / dilation, 0);
-  const Expr end = Halide::min((high - start + dilation - 1) / dilation, taps);
-  return Halide::max(end - first, 0);
-}
-
-Window pooling(Operands& operands, const ops::Pool& pool) {
-  const TensorType& input = operands.graph().type(operands.anchor()->inputs[0]);
-  const Halide::Type type = compute_type(input.dtype);
-  const bool largest = pool.kind == ops::PoolKind::Max;
-  const Expr identity = largest ? lowest(type) : literal(type, 0);
-  Window result = geometry(operands, pool.sliding, pool.window, identity);
-  result.initial = identity;
-  result.step = [largest](const Expr& total, const Expr& value, const Expr&, const Expr&, const Expr&) {
-    return apply(largest ? ops::BinaryKind::Max : ops::BinaryKind::Add, total, value);
-  };
-  if (largest) return result;
-
-  Shape line_shape = operands.output_type().shape;
-  line_shape.erase(line_shape.begin() + 1);
-  line_shape.pop_back();
-  result.finish = [=, finish = result.finish](const Expr& total, const Expr& channel, const Expr& line,
-                                              const Expr& x) {
-    Coordinates at = unflatten(line, line_shape);
-    at.push_back(x);
-    const ops::Sliding& sliding = pool.sliding;
-    const bool padded = pool.kind == ops::PoolKind::AverageWithPadding;
-    Expr count = 1;
-    for (size_t axis = 0; axis < pool.window.size(); ++axis) {
-      count *= taps_within(window_start(sliding, axis, at[axis + 1]), pool.window[axis],
-                           sliding.dilations[axis], padded ? -sliding.pads_begin[axis] : 0,
-                           input.shape[axis + 2] + (padded ? sliding.pads_end[axis] : 0));
-    }
-    return finish(divide(total, Halide::cast(type, count)), channel, line, x);
-  };
-  return result;
-}
-
-/// Constant depthwise weights are stored as [tap][channel].
-Expr packed_weight(Operands& operands, ValueId weights, const Expr& channel, const Expr& tap) {
-  const Tensor& values = operands.graph().value(weights).constant.value();
-  const int channels = static_cast<int>(values.shape()[0]);
-  const int taps = static_cast<int>(values.size() / channels);
-  const int buffer = operands.packed_once(weights, [&] {
-    const WeightPacking by_tap{
-        .depth = taps, .columns = channels, .block = channels, .padded_depth = taps, .steps = taps};
-    return operands.add_weights(values.dtype(), taps, channels,
-                                [=] { return pack({values, {0}, 1, taps}, by_tap); });
+/// Constant weights are stored as [tap][channel], with `spare` zeros after each tap's.
+Expr weight_of(const Instance& instance, const Expr& channel, const Expr& tap, int spare = 0) {
+  const Form& form = *instance.form;
+  Operands& operands = *instance.operands;
+  const std::optional<DerivedWeights> weights = scaled_weights(instance);
+  if (!weights) {
+    return instance.evaluate(
+        form.rhs.value,
+        Point().set(form.column, spare > 0 ? operands.existing(channel) : channel).walk(form.taps, tap));
+  }
+  const ValueId source = instance.source_of(form.rhs.read);
+  const int channels = static_cast<int>(form.column->extent()), taps = fixed_points_of(form.taps);
+  const int buffer = operands.packed_once(source, [&] {
+    const WeightPacking by_tap{.taps = taps, .columns = channels, .block = channels + spare, .steps = taps};
+    const Value& value = operands.graph().value(source);
+    if (!value.constant) return add_derived(operands, *weights, value.type.dtype, by_tap, by_tap.block);
+    return operands.add_weights(narrowest_dtype(*value.constant), taps, by_tap.block,
+                                [=] { return Recipe{weights->source(), by_tap}; });
   });
-  return operands.load_row(buffer, tap, channels, channel);
+  return operands.load_row(buffer, tap, channels + spare, channel);
 }
 
-Window depthwise(Operands& operands, const ops::Conv& conv) {
-  const Graph& graph = operands.graph();
-  const ValueId weights = operands.anchor()->inputs[1];
-  const TensorType& weight_type = graph.type(weights);
-  const Shape window(weight_type.shape.begin() + 2, weight_type.shape.end());
-  const Halide::Type sum_type = compute_type(graph.type(operands.anchor()->outputs[0]).dtype);
-  Window result = geometry(operands, conv.sliding, window, literal(compute_type(weight_type.dtype), 0));
-  result.initial = literal(sum_type, 0);
-
-  std::function<Expr(const Expr&, const Expr&)> weight = [=, &operands](const Expr& channel,
-                                                                        const Expr& tap) {
-    Coordinates at = unflatten(tap, window);
-    at.insert(at.begin(), {channel, 0});
-    return operands.at(weights, at);
-  };
-  if (graph.value(weights).constant) weight = std::bind_front(packed_weight, std::ref(operands), weights);
-  result.step = [=, width = result.tap_width](const Expr& total, const Expr& value, const Expr& channel,
-                                              const Expr& tap_line, const Expr& tap) {
-    return total +
-           Halide::cast(sum_type, value) * Halide::cast(sum_type, weight(channel, tap_line * width + tap));
-  };
-  return result;
+/// What a window starts from, in the type in which it is worked out. An average stays in float32, as its sum
+/// may be far larger than its result.
+Expr initial_total(const Instance& instance) {
+  const Form& form = *instance.form;
+  const Reduction& reduction = form.reductions[0];
+  const Operands& operands = *instance.operands;
+  Expr initial = identity(reduction.kind, reduction.term->dtype);
+  if (!operands.options().half_arithmetic || reduction.term->dtype != DType::Float32) return initial;
+  const bool picks = reduction.kind == ops::ReduceKind::Max || reduction.kind == ops::ReduceKind::Min;
+  const ValueId source = instance.source_of(form.lhs.read);
+  const bool in_half = picks
+                           ? operands.is_input(source) && operands.layout_of(source).storage == DType::Float16
+                           : form.rhs.value && fixed_points_of(form.taps) <= kLongestHalfSum;
+  return in_half ? Halide::cast(Halide::Float(16), initial) : initial;
 }
 
 }  // namespace
 
-Expr depthwise_element(Operands& operands, const Node& node, const Coordinates& at) {
-  const ops::Sliding& sliding = std::get<ops::Conv>(node.op).sliding;
-  const Shape& input = operands.graph().type(node.inputs[0]).shape;
-  const Shape& filter = operands.graph().type(node.inputs[1]).shape;
-  const std::vector<int64_t> tap_strides = dense_strides(filter);
-  Expr sum;
-  for (int tap = 0; tap < tap_strides[1]; ++tap) {
-    Coordinates source = at;
-    Expr inside = Halide::cast<bool>(true);
-    for (size_t axis = 2; axis < at.size(); ++axis) {
-      const int64_t offset = tap / tap_strides[axis] % filter[axis] * sliding.dilations[axis - 2];
-      source[axis] = affine(window_start(sliding, axis - 2, at[axis]), 1, offset);
-      inside = inside && is_inside(source[axis], input[axis]);
-    }
-    const Expr value = nearest(operands, node.inputs[0], source);
-    const Expr term = Halide::select(inside, value, literal(value.type(), 0)) *
-                      packed_weight(operands, node.inputs[1], at[1], tap);
-    sum = tap == 0 ? term : sum + term;
+Window as_window(const Instance& instance) {
+  const Form& form = *instance.form;
+  const Reduction& reduction = form.reductions[0];
+  const Slide& x = form.slides.back();
+  const Axes tap_lines(form.taps.begin(), form.taps.end() - 1);
+  const te::Expr& read = form.lhs.read;
+  const Layout layout = instance.operands->layout_of(instance.source_of(read));
+  const int spare = instance.node == instance.operands->anchor() ? instance.operands->spare_channels() : 0;
+  const Expr initial = initial_total(instance);
+  const bool in_half = initial.type() == Halide::Float(16);
+  Window window{form.column->count + spare,
+                points_of(form.rows),
+                x.axis->count,
+                fixed_points_of(tap_lines),
+                static_cast<int>(x.tap->extent()),
+                x.stride,
+                x.dilation,
+                in_half ? 2 : std::max(4, compute_type(read->dtype).bytes()),
+                layout.strides[position_of(read->operands, form.column)] == 1,
+                form.rhs.value != nullptr,
+                initial};
+  window.line_exists = [=, &form](const Expr& line, const Expr& tap_line) {
+    const Coordinates place = instance.lhs_place(Point().walk(form.rows, line).walk(tap_lines, tap_line));
+    return instance.is_inside(place, 0, x.dimension) && instance.is_inside(place, x.dimension + 1);
+  };
+  if (instance.operands->options().branches_on_padding && layout.image_width == 0) {
+    window.position_exists = [=](const Expr& position) {
+      Coordinates place = instance.lhs_place(Point());
+      place[x.dimension] = position + place[x.dimension];
+      return instance.is_inside(place, x.dimension, x.dimension + 1);
+    };
   }
-  return sum;
+  const auto place_of = [=, &form](const Expr& channel, const Expr& line, const Expr& tap_line,
+                                   const Expr& position) {
+    Coordinates place =
+        instance.lhs_place(Point()
+                               .set(form.column, spare > 0 ? instance.operands->existing(channel) : channel)
+                               .walk(form.rows, line)
+                               .walk(tap_lines, tap_line));
+    place[x.dimension] = position + place[x.dimension];
+    return place;
+  };
+  const auto narrowed = [=](const Expr& value) {
+    return in_half ? Halide::cast(initial.type(), value) : value;
+  };
+  window.input = [=, &reduction](const Expr& channel, const Expr& line, const Expr& tap_line,
+                                 const Expr& position) {
+    const Coordinates place = place_of(channel, line, tap_line, position);
+    return narrowed(instance.padded(place, instance.is_inside(place, x.dimension, x.dimension + 1),
+                                    identity(reduction.kind, read->dtype)));
+  };
+  if (const auto origin = Halide::Internal::as_const_int(
+          Halide::Internal::simplify(instance.lhs_place(Point())[x.dimension]));
+      origin && window.width.is_live()) {
+    const Size room = read->source->type.size(x.dimension) - 1 - (window.width - 1) * x.stride;
+    window.first_inner = static_cast<int>(-*origin);
+    window.last_inner = static_cast<int>(std::clamp<int64_t>(room.least() - *origin, INT16_MIN, INT16_MAX));
+    window.inner_input = [=](const Expr& channel, const Expr& line, const Expr& tap_line,
+                             const Expr& position) {
+      return narrowed(instance.nearest(place_of(channel, line, tap_line, position), x.dimension));
+    };
+  }
+  window.step = [instance, &reduction, spare, width = window.tap_width](
+                    const Expr& total, const Expr& value, const Expr& channel, const Expr& tap_line,
+                    const Expr& tap) {
+    if (!instance.form->rhs.value) return combine(reduction.kind, total, Halide::cast(total.type(), value));
+    return multiply_add(total, value, weight_of(instance, channel, tap_line * width + tap, spare));
+  };
+  window.finish = [=, &form](const Expr& total, const Expr& channel, const Expr& line, const Expr& position) {
+    return instance.finish(Point()
+                               .set(form.column, instance.operands->existing(channel))
+                               .walk(form.rows, line)
+                               .set(x.axis, position),
+                           in_half ? Halide::cast<float>(total) : total);
+  };
+  return window;
 }
 
-Window as_window(Operands& operands) {
-  const Op& op = operands.anchor()->op;
-  if (const auto* pool = std::get_if<ops::Pool>(&op)) return pooling(operands, *pool);
-  return depthwise(operands, std::get<ops::Conv>(op));
+Expr window_element(const Instance& instance, const Coordinates& at) {
+  const Form& form = *instance.form;
+  Point point;
+  for (size_t axis = 0; axis < at.size(); ++axis) point.set(form.axes[axis], at[axis]);
+  const Expr zero = identity(ops::ReduceKind::Sum, form.result->dtype);
+  Expr sum = initial_total(instance);
+  for (int tap = 0; tap < fixed_points_of(form.taps); ++tap) {
+    const Coordinates place = instance.lhs_place(point.walk(form.taps, tap));
+    sum = multiply_add(sum, instance.padded(place, instance.is_inside(place), zero),
+                       weight_of(instance, translate_index(form.column, point), tap));
+  }
+  return Halide::cast(zero.type(), sum);
 }
 
 }  // namespace tilewright::ir

@@ -1,15 +1,15 @@
 #include "ir/winograd.hpp"
 
-#include "ir/elementwise.hpp"
+#include <algorithm>
 
 namespace tilewright::ir {
 namespace {
 
 /// Scratch as [position][tile][channel].
 struct TileScratch {
-  TileScratch(Operands& operands, int positions, int tiles, int channels)
+  TileScratch(Operands& operands, int positions, const Size& tiles, int channels)
       // One cache line between positions keeps the streams of a transform out of each other's cache sets.
-      : strides{int64_t{tiles} * channels + 16, channels, 1},
+      : strides{tiles.most() * channels + 16, channels, 1},
         buffer(operands.add_scratch(operands.stored_as(DType::Float32), positions * strides[0])) {}
 
   Expr address(const Expr& position, const Expr& tile, const Expr& channel) const {
@@ -34,42 +34,55 @@ Expr TileTransform::apply(const Expr& index, const std::function<Expr(int)>& vec
   return Halide::mux(index, rows);
 }
 
-bool suits_winograd(const Operands& operands) {
-  const Node* node = operands.anchor();
-  const auto* conv = node ? std::get_if<ops::Conv>(&node->op) : nullptr;
-  if (conv == nullptr) return false;
-  const Value& weights = operands.graph().value(node->inputs[1]);
-  const Shape& shape = weights.type.shape;
-  const std::vector<int64_t> ones = {1, 1};
-  return weights.constant && weights.type.dtype == DType::Float32 && shape.size() == 4 && shape[2] == 3 &&
-         shape[3] == 3 && conv->groups == 1 && conv->sliding.strides == ones &&
-         conv->sliding.dilations == ones;
+bool suits_winograd(const Instance& instance) {
+  const Form& form = *instance.form;
+  const auto is_dense = [](const Slide& slide) {
+    return slide.stride == 1 && slide.dilation == 1 && slide.tap->extent() == 3;
+  };
+  const auto is_single = [&](const Factor& factor) {
+    return factor.read &&
+           instance.operands->graph().type(instance.source_of(factor.read)).dtype == DType::Float32;
+  };
+  const bool is_exact = std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.exact; }) return op.exact;
+        return false;
+      },
+      instance.node->op);
+  return !is_exact && form.slides.size() == 2 && std::ranges::all_of(form.slides, is_dense) && form.depth &&
+         points_of(form.batches) == 1 && is_single(form.lhs) && is_single(form.rhs) &&
+         form.rhs.guards.empty() && scaled_weights(instance);
 }
 
-Winograd as_winograd(Operands& operands, int tile) {
-  const Graph& graph = operands.graph();
-  const Node& node = *operands.anchor();
-  const ValueId image = node.inputs[0];
-  const std::vector<int64_t> pads = std::get<ops::Conv>(node.op).sliding.pads_begin;
-  const std::vector<int> input(graph.type(image).shape.begin(), graph.type(image).shape.end());
-  const std::vector<int> output(operands.output_type().shape.begin(), operands.output_type().shape.end());
-  const Shape grid = {output[0], ceil_div(output[2], tile), ceil_div(output[3], tile)};
-  const int tiles = static_cast<int>(element_count(grid));
+Winograd as_winograd(const Instance& instance, int tile) {
+  Operands& operands = *instance.operands;
+  const Form& form = *instance.form;
+  const Slide &down = form.slides[0], &across = form.slides[1];
+  const Axes images =
+      those(form.rows, [&](const te::Expr& axis) { return axis != down.axis && axis != across.axis; });
+  const Size height = down.axis->count, width = across.axis->count;
+  const int depth = static_cast<int>(form.depth->extent()), columns = static_cast<int>(form.column->extent());
+  const Sizes grid = {points_of(images), ceil_div(height, tile), ceil_div(width, tile)};
+  const Size tiles = grid.product();
   const int span = tile + 2;
   const WinogradMatrices matrices = winograd_matrices(tile);
-  const TileScratch transformed(operands, span * span, tiles, input[1]);
-  const TileScratch products(operands, span * span, tiles, output[1]);
-
-  Winograd result{.input = {input[1], tiles, matrices.b},
-                  .product = {.batches = span * span, .rows = tiles, .columns = output[1], .depth = input[1]},
-                  .output = {output[1], tiles, matrices.a}};
-  result.input.source = [=, &operands](const Expr& channel, const Expr& index, const Expr& y, const Expr& x) {
+  const TileScratch transformed(operands, span * span, tiles, depth);
+  const TileScratch products(operands, span * span, tiles, columns);
+  const auto pixel = [=](const Expr& index, const Expr& y, const Expr& x) {
     const Coordinates at = unflatten(index, grid);
-    const Expr row = affine(at[1], tile, -pads[0]) + y;
-    const Expr column = affine(at[2], tile, -pads[1]) + x;
-    const Expr value = operands.at(
-        image, {at[0], channel, Halide::clamp(row, 0, input[2] - 1), Halide::clamp(column, 0, input[3] - 1)});
-    return Halide::select(row >= 0 && row < input[2] && column >= 0 && column < input[3], value, 0.0F);
+    return Point().walk(images, at[0]).set(down.axis, at[1] * tile + y).set(across.axis, at[2] * tile + x);
+  };
+
+  Winograd result{.input = {depth, tiles, matrices.b},
+                  .product = {.batches = span * span, .rows = tiles, .columns = columns, .depth = depth},
+                  .output = {columns + operands.spare_channels(), tiles, matrices.a}};
+  result.input.source = [=, &form](const Expr& channel, const Expr& index, const Expr& y, const Expr& x) {
+    const Coordinates place = instance.lhs_place(pixel(index, y, x).set(form.depth, channel));
+    // The last tiles reach past the output, and so past any padding.
+    Expr inside = instance.is_inside(place);
+    for (const Slide& slide : form.slides)
+      inside = inside && place[slide.dimension] < form.lhs.read->source->type.size(slide.dimension);
+    return instance.padded(place, inside, 0.0F);
   };
   result.input.store = [=, &operands](const Expr& value, const Expr& channel, const Expr& index,
                                       const Expr& y, const Expr& x) {
@@ -80,28 +93,32 @@ Winograd as_winograd(Operands& operands, int tile) {
     return operands.load(transformed.buffer, transformed.address(position, index, channel));
   };
   result.product.half_storage = operands.stored_as(DType::Float32) == DType::Float16;
-  result.product.weights = [filters = *graph.value(node.inputs[1]).constant, tile] {
-    return winograd_weights(filters, tile);
-  };
+  result.product.weights_are_shared = operands.options().shared_panel > 0;
+  result.product.half_products = operands.options().half_arithmetic;
+  result.product.derived = scaled_weights(instance).value();
+  result.product.derived->mixing = winograd_mixing(tile);
+  result.product.weights = result.product.derived->source;
   result.product.finish = [=, &operands](const Expr& sum, const Expr& position, const Expr& index,
                                          const Expr& channel) {
     return operands.store(products.buffer, products.address(position, index, channel), sum);
   };
   result.output.source = [=, &operands](const Expr& channel, const Expr& index, const Expr& y,
                                         const Expr& x) {
-    return operands.load(products.buffer, products.address(y * span + x, index, channel));
+    return operands.load(products.buffer, products.address(y * span + x, index, operands.existing(channel)));
   };
-  result.output.store = [=, &operands](const Expr& value, const Expr& channel, const Expr& index,
-                                       const Expr& y, const Expr& x) {
-    const Coordinates at = unflatten(index, grid);
-    const Expr row = at[1] * tile + y;
-    const Expr column = at[2] * tile + x;
-    Store store = operands.finish({at[0], channel, row, column}, value);
-    store.guards = {row < output[2], column < output[3]};
+  result.output.store = [=, &form, &operands](const Expr& value, const Expr& channel, const Expr& index,
+                                              const Expr& y, const Expr& x) {
+    const Point point = pixel(index, y, x).set(form.column, operands.existing(channel));
+    Store store = instance.finish(point, value);
+    store.guards.insert(store.guards.end(), {translate_index(down.axis, point) < height,
+                                             translate_index(across.axis, point) < width});
     return store;
   };
+  result.input.reads_planes = instance.stride_of(form.lhs.read, form.depth) != 1;
   const Layout& layout = operands.workload().output;
-  result.output.stores_lines = layout.strides[3] == 1 && layout.image_width == 0 && output[3] >= tile;
+  const size_t line = std::ranges::find(form.coordinates, across.axis) - form.coordinates.begin();
+  result.output.stores_lines = line < layout.strides.size() && layout.strides[line] == 1 &&
+                               layout.image_width == 0 && width.typical() >= tile;
   return result;
 }
 

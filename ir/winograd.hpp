@@ -8,13 +8,16 @@ namespace tilewright::ir {
 
 /// result = matrix * source * matrix', for each channel of each tile.
 struct TileTransform {
-  int channels = 1, tiles = 1;
+  int channels = 1;
+  Size tiles = 1;
   std::vector<std::vector<double>> matrix;
   std::function<Expr(const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)> source;
   std::function<Store(const Expr& value, const Expr& channel, const Expr& tile, const Expr& y, const Expr& x)>
       store;
   /// Whether it is neighbours along x that `store` puts side by side, and not channels.
   bool stores_lines = false;
+  /// Whether the channels that `source` reads lie apart.
+  bool reads_planes = false;
 
   /// Row `index` of the matrix times a vector. Once `index` is unrolled only its non-zero terms remain.
   Expr apply(const Expr& index, const std::function<Expr(int)>& vector) const;
@@ -26,10 +29,11 @@ struct Winograd {
   TileTransform output;
 };
 
-/// True for a float32 2-D 3x3 Conv of stride 1, with one group and constant weights.
-bool suits_winograd(const Operands& operands);
+/// True for a float32 contraction over a 3x3 window of stride 1, with one group and constant weights, that
+/// need not be exact.
+bool suits_winograd(const Instance& instance);
 
 /// With output tiles of 2x2 or 4x4.
-Winograd as_winograd(Operands& operands, int tile);
+Winograd as_winograd(const Instance& instance, int tile);
 
 }  // namespace tilewright::ir

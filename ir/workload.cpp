@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/narrow_constants.hpp"
 #include "ir/role.hpp"
 #include "ops/graph_json.hpp"
 #include "ops/te/operator.hpp"
@@ -15,20 +16,26 @@ namespace {
 
 using ir::Role;
 
+std::string text_of(const Sizes& sizes) {
+  std::string text;
+  for (const Size& size : sizes) text += (text.empty() ? "" : ",") + size.text();
+  return text;
+}
+
 std::string layout_key(const Shape& shape, Layout layout) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) layout.strides[axis] = 0;
   }
-  return fmt::format("{}({})+{}/{}", to_string(layout.storage), fmt::join(layout.strides, ","), layout.offset,
+  return fmt::format("{}({})+{}/{}", to_string(layout.storage), text_of(layout.strides), layout.offset.text(),
                      layout.image_width);
 }
 
 int64_t node_flops(const Graph& graph, const Node& node) {
-  const auto count = [&](ValueId value) { return element_count(graph.type(value).shape); };
+  const auto count = [&](ValueId value) { return element_count(graph.type(value).largest().shape); };
   const Role role = ir::role_of(graph, node);
-  if (role == Role::Opaque || role == Role::View) return 0;
+  if (role == Role::Opaque || role == Role::View || node.inputs.empty()) return 0;
   if (const auto* custom = std::get_if<ops::Custom>(&node.op)) return custom->definition->flops();
-  const Shape& last_input = graph.type(node.inputs.back()).shape;
+  const Shape last_input = graph.type(node.inputs.back()).largest().shape;
   const int64_t outputs = count(node.outputs[0]);
   if (std::holds_alternative<ops::Conv>(node.op))
     return 2 * outputs * (count(node.inputs[1]) / last_input[0]);
@@ -37,17 +44,32 @@ int64_t node_flops(const Graph& graph, const Node& node) {
   }
   if (std::holds_alternative<ops::MatMul>(node.op)) return 2 * outputs * last_input[last_input.size() - 2];
   if (const auto* pool = std::get_if<ops::Pool>(&node.op)) return outputs * element_count(pool->window);
-  if (role == Role::Rows) return count(node.inputs[0]);
+  if (role == Role::Anchor) return count(node.inputs[0]);
   return role == Role::Elementwise ? outputs : 0;
 }
 
 }  // namespace
 
-DType narrowest_dtype(const Tensor& constant) {
-  const auto fits = [](int64_t value) { return std::in_range<int32_t>(value); };
-  const bool narrows =
-      constant.dtype() == DType::Int64 && std::ranges::all_of(constant.values<int64_t>(), fits);
-  return narrows ? DType::Int32 : constant.dtype();
+std::vector<Symbol> symbols_of(const Workload& workload) {
+  std::vector<Symbol> symbols = symbols_of(workload.graph, true);
+  const auto add = [&](const Layout& layout) {
+    layout.offset.list_symbols(symbols);
+    for (const Size& stride : layout.strides) stride.list_symbols(symbols);
+  };
+  std::ranges::for_each(workload.inputs, add);
+  add(workload.output);
+  return symbols;
+}
+
+Workload substituted(Workload workload, const SymbolMap& map) {
+  workload.graph = substituted(workload.graph, map);
+  const auto replace = [&](Layout& layout) {
+    layout.offset = layout.offset.substituted(map);
+    for (Size& stride : layout.strides) stride = stride.substituted(map);
+  };
+  std::ranges::for_each(workload.inputs, replace);
+  replace(workload.output);
+  return workload;
 }
 
 std::string workload_key(const Workload& workload) {
@@ -57,8 +79,9 @@ std::string workload_key(const Workload& workload) {
   for (size_t index = 0; index < graph.inputs().size(); ++index) {
     const ValueId value = graph.inputs()[index].value;
     names[value] = fmt::format("i{}", index);
-    key += fmt::format("{}={}{};", names[value], to_string(graph.type(value)),
-                       layout_key(graph.type(value).shape, workload.inputs[index]));
+    key +=
+        fmt::format("{}={}{}{};", names[value], to_string(graph.type(value)), text_of(graph.type(value).live),
+                    layout_key(graph.type(value).shape, workload.inputs[index]));
   }
   int next = 0;
   for (const Node& node : graph.nodes()) {
@@ -69,16 +92,19 @@ std::string workload_key(const Workload& workload) {
         key += fmt::format("{}={}", names[input], to_string(constant->type()));
         // A single value becomes a literal in the code.
         if (constant->size() == 1) key += fmt::format("{:02x}", fmt::join(constant->bytes(), ""));
-        if (narrowest_dtype(*constant) != constant->dtype()) key += "/32";
+        key += ir::narrowness_key(*constant);
         key += ';';
       }
       arguments.push_back(names[input]);
     }
     for (const ValueId output : node.outputs) names[output] = fmt::format("v{}", next++);
     key += fmt::format("{}={}({});", names[node.outputs[0]], op_to_json(node.op), fmt::join(arguments, ","));
+    if (const std::optional<ir::NarrowConstant> narrow = ir::narrow_constant(graph, node.outputs[0]))
+      key += fmt::format("{} bits by {};", narrow->bits(), to_string(narrow->scale_dtype()));
   }
   const ValueId output = graph.outputs().at(0).value;
-  return key + fmt::format("{}:{}", names[output], layout_key(graph.type(output).shape, workload.output));
+  return key + fmt::format("{}:{}{}{}", names[output], layout_key(graph.type(output).shape, workload.output),
+                           workload.shares_weights ? " shared" : "", workload.is_in_place ? " in place" : "");
 }
 
 std::string describe(const Workload& workload) {
@@ -92,12 +118,12 @@ std::string describe(const Workload& workload) {
   }
   std::string shapes;
   if (const Node* anchor = ir::find_anchor(graph)) {
-    for (const ValueId input : anchor->inputs) shapes += " " + to_string(graph.type(input).shape);
+    for (const ValueId input : anchor->inputs) shapes += " " + to_string(graph.type(input).sizes());
   } else if (!graph.inputs().empty()) {
-    shapes = " " + to_string(graph.type(graph.inputs()[0].value).shape);
+    shapes = " " + to_string(graph.type(graph.inputs()[0].value).sizes());
   }
   return fmt::format("{}{} -> {}", fmt::join(names, "+"), shapes,
-                     to_string(graph.type(graph.outputs().at(0).value).shape));
+                     to_string(graph.type(graph.outputs().at(0).value).sizes()));
 }
 
 int64_t count_flops(const Graph& graph) {

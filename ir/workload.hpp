@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/graph.hpp"
+#include "ops/live_sizes.hpp"
 #include "runtime/layout.hpp"
 
 namespace tilewright {
@@ -15,11 +16,27 @@ struct Workload {
   /// One per input of the graph.
   std::vector<Layout> inputs;
   Layout output;
+  /// Whether its weights are packed in a way that does not depend on the config.
+  bool shares_weights = false;
+  /// Whether the output is the first input's own memory, which a scatter then need not copy.
+  bool is_in_place = false;
+  /// Values of all its symbols at which to try it, from the smallest. None if it has no symbols.
+  std::vector<SizeValues> samples;
 };
 
-/// How a kernel stores a constant. An int64 that is known to fit 32 bits takes a third of the
-/// multiplications.
-DType narrowest_dtype(const Tensor& constant);
+/// The symbols of its graph and of its layouts.
+std::vector<Symbol> symbols_of(const Workload& workload);
+Workload substituted(Workload workload, const SymbolMap& map);
+/// The same at these sizes alone.
+inline Workload fixed_at(const Workload& workload, const SizeValues& values) {
+  return substituted(workload, fixed_at(values));
+}
+
+/// Its graph at its first sample.
+inline Graph graph_as_tried(const Workload& workload) {
+  return workload.samples.empty() ? workload.graph
+                                  : substituted(workload.graph, fixed_at(workload.samples.front()));
+}
 
 /// Text that is equal for workloads that compile to the same code: it leaves out names and weights' values.
 std::string workload_key(const Workload& workload);
@@ -27,7 +44,7 @@ std::string workload_key(const Workload& workload);
 /// A line for people, such as "Conv+Add+Max 1x64x56x56 -> 1x256x56x56".
 std::string describe(const Workload& workload);
 
-/// Arithmetic operations that the direct algorithm needs.
+/// Arithmetic operations that the direct algorithm needs, at the upper ends of any ranges.
 int64_t count_flops(const Graph& graph);
 
 }  // namespace tilewright

@@ -33,7 +33,7 @@ std::string first_elements(const Tensor& tensor) {
 }  // namespace
 
 ValueId Graph::add_value(Value value) {
-  check_limits(value.type.shape);
+  check_limits(value.type);
   if (values_.size() >= kMaxGraphValues)
     throw InputError("the model is past the limit of {} tensors", kMaxGraphValues);
   values_.push_back(std::move(value));
@@ -80,6 +80,20 @@ void Graph::add_output(std::string name, ValueId value) {
 }
 
 void Graph::set_name(ValueId value, std::string name) { values_.at(value).name = std::move(name); }
+
+std::vector<Port> Graph::given_inputs() const {
+  std::vector<Port> ports = inputs_;
+  std::erase_if(ports,
+                [&](const Port& port) { return std::ranges::count(states, port.name, &State::input) > 0; });
+  return ports;
+}
+
+std::vector<Port> Graph::returned_outputs() const {
+  std::vector<Port> ports = outputs_;
+  std::erase_if(ports,
+                [&](const Port& port) { return std::ranges::count(states, port.name, &State::output) > 0; });
+  return ports;
+}
 
 std::string op_name(const Op& op) {
   if (const auto* unary = std::get_if<ops::Unary>(&op)) return std::string(name_of(unary->kind));

@@ -1,6 +1,7 @@
 // A model: primitives over typed values, in an order in which they can run.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,38 @@ struct Port {
   std::optional<Tensor> fixed;
 };
 
+/// By this a LiteRT delegate knows the TFLite file, and the subgraph in it, that an entry point was read
+/// from.
+struct TfliteOrigin {
+  /// Of the whole file.
+  std::string hash;
+  int64_t bytes = 0;
+  /// A tensor whose name, or else whose data, lies at this offset in the file, as in no other subgraph.
+  int64_t anchor = 0, anchor_offset = 0;
+  bool anchor_is_name = true;
+  /// The index of each input's and output's tensor.
+  std::map<std::string, int64_t> tensors;
+};
+
+/// What users should know of the file that a graph came from. A package keeps it.
+struct Origin {
+  /// The entry point that was read, where the file names them.
+  std::string entry;
+  /// One for each thing in the file that may change the result and was passed over.
+  std::vector<std::string> notes;
+  std::optional<TfliteOrigin> tflite;
+};
+
+/// A tensor that a session keeps from run to run: an output of one run is an input of the next.
+struct State {
+  /// Entry points share the states of one name.
+  std::string name;
+  /// The names of the two ports, which callers neither give nor get.
+  std::string input, output;
+  /// Without it, zeros at the lower end of its ranges.
+  std::optional<Tensor> initial;
+};
+
 /// Grows by appending only, and checks each node as it comes, so it is always well typed and has no cycle.
 class Graph {
  public:
@@ -51,6 +84,8 @@ class Graph {
   /// Applies the shape rule and returns the outputs. A misfit is an InputError that starts with the layer.
   std::vector<ValueId> add_node(Op op, std::vector<ValueId> inputs, std::vector<Layer> layers = {});
   void add_output(std::string name, ValueId value);
+  /// Drops the outputs after the first `count`. The nodes stay.
+  void keep_outputs(size_t count) { outputs_.resize(count); }
   void set_name(ValueId value, std::string name);
 
   const std::vector<Value>& values() const { return values_; }
@@ -59,6 +94,15 @@ class Graph {
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+
+  /// The ports that are no state.
+  std::vector<Port> given_inputs() const;
+  std::vector<Port> returned_outputs() const;
+
+  Origin origin;
+  std::vector<State> states;
+  /// Compiled with this one, which is the default. Each is named by its `origin.entry`.
+  std::vector<Graph> other_entries;
 
  private:
   ValueId add_value(Value value);
@@ -77,6 +121,18 @@ std::string to_string(const Layer& layer);
 /// The part of `graph` that computes `outputs` from `inputs` and constants, and nothing else. Inputs may be
 /// any values, and all of them stay, in order.
 Graph extract(const Graph& graph, const std::vector<Port>& inputs, const std::vector<Port>& outputs);
+
+/// The graph and its other entry points.
+std::vector<const Graph*> entries_of(const Graph& graph);
+
+/// The entry point of that name, or for an empty name the default. Any other is an InputError.
+const Graph& find_entry(const Graph& graph, const std::string& name);
+
+/// One graph with these entry points. The default is "serving_default", or else the first.
+Graph join_entries(std::vector<std::pair<std::string, Graph>> entries);
+
+/// The position of a name among those of entry points, or 0 for an empty one. Any other is an InputError.
+size_t entry_position(const std::vector<std::string>& names, const std::string& name);
 
 /// Throws InputError unless `given` has the value that the input `name` was fixed to. See Port::fixed.
 void check_fixed_input(const std::string& name, const Tensor& fixed, const Tensor& given);

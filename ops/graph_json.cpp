@@ -5,6 +5,8 @@
 
 #include "core/error.hpp"
 #include "ops/json_numbers.hpp"
+#include "ops/json_origin.hpp"
+#include "ops/json_sizes.hpp"
 #include "ops/limits.hpp"
 #include "ops/names.hpp"
 #include "ops/te/operator_json.hpp"
@@ -49,11 +51,29 @@ void for_each_attribute(Primitive& op, Field& field) {
   TILEWRIGHT_ATTRIBUTE(starts);
   TILEWRIGHT_ATTRIBUTE(steps);
   TILEWRIGHT_ATTRIBUTE(strides);
+  TILEWRIGHT_ATTRIBUTE(tensor);
   TILEWRIGHT_ATTRIBUTE(then_branch);
   TILEWRIGHT_ATTRIBUTE(to);
+  TILEWRIGHT_ATTRIBUTE(values);
   TILEWRIGHT_ATTRIBUTE(window);
 #undef TILEWRIGHT_ATTRIBUTE
   if constexpr (requires { op.sliding; }) for_each_attribute(op.sliding, field);
+}
+
+/// The same for those that are stored only when set, so that graphs and workload keys without them stay
+/// valid.
+template <typename Primitive, typename Field>
+void for_each_flag(Primitive& op, const Field& field) {
+  if constexpr (requires { op.exact; }) field("exact", op.exact);
+  if constexpr (requires { op.coarse; }) field("coarse", op.coarse);
+  if constexpr (requires { op.in_pixels; }) field("in_pixels", op.in_pixels);
+  if constexpr (requires { op.in_range; }) field("in_range", op.in_range);
+  if constexpr (requires { op.indices_only; }) field("indices_only", op.indices_only);
+  if constexpr (requires { op.counter; }) {
+    field("counter", op.counter);
+    field("limit", op.limit);
+    field("trips", op.trips);
+  }
 }
 
 /// A graph is the list of calls that built it, so its values keep their numbers.
@@ -65,7 +85,11 @@ class Writer {
     Json json;
     json["op"] = ops::primitive_names()[op.index()];
     const auto field = [&](const char* key, const auto& member) { json[key] = attribute(member); };
+    const auto flag = [&]<typename T>(const char* key, const T& member) {
+      if (member != T()) json[key] = member;
+    };
     std::visit([&](const auto& primitive) { for_each_attribute(primitive, field); }, op);
+    std::visit([&](const auto& primitive) { for_each_flag(primitive, flag); }, op);
     return json;
   }
 
@@ -90,6 +114,13 @@ class Writer {
     }
     Json& outputs = json["outputs"] = Json::array();
     for (const Port& port : graph.outputs()) outputs.push_back(Json::array({port.name, port.value}));
+    write_origin(graph.origin, json);
+    for (const State& state : graph.states) {
+      Json& stored = json["states"].emplace_back(
+          Json{{"name", state.name}, {"input", state.input}, {"output", state.output}});
+      if (state.initial) stored["initial"] = store(*state.initial);
+    }
+    for (const Graph& entry : graph.other_entries) json["other_entries"].push_back(write(entry));
     return json;
   }
 
@@ -104,6 +135,7 @@ class Writer {
     json["input"] = port.name;
     json["dtype"] = to_string(type.dtype);
     json["shape"] = type.shape;
+    if (!type.live.empty()) json["live"] = type.live;
     if (port.fixed) json["fixed"] = store(*port.fixed);
     return json;
   }
@@ -153,6 +185,14 @@ class Reader {
       graph.set_name(id, names.at(id).get<std::string>());
     for (const Json& port : json.at("outputs"))
       graph.add_output(port.at(0).get<std::string>(), port.at(1).get<ValueId>());
+    graph.origin = read_origin(json);
+    for (const Json& state : json.value("states", Json::array())) {
+      graph.states.push_back(
+          {state.at("name"), state.at("input"), state.at("output"),
+           state.contains("initial") ? std::optional(constant(state["initial"])) : std::nullopt});
+    }
+    for (const Json& entry : json.value("other_entries", Json::array()))
+      graph.other_entries.push_back(Reader(constants_, depth_ + 1).read(entry));
     return graph;
   }
 
@@ -162,7 +202,9 @@ class Reader {
     Op op = default_primitive(position_in(ops::primitive_names(), step.at("op")),
                               std::make_index_sequence<std::variant_size_v<Op>>());
     const auto field = [&]<typename T>(const char* key, T& member) { member = attribute<T>(step.at(key)); };
+    const auto flag = [&]<typename T>(const char* key, T& member) { member = step.value(key, T()); };
     std::visit([&](auto& primitive) { for_each_attribute(primitive, field); }, op);
+    std::visit([&](auto& primitive) { for_each_flag(primitive, flag); }, op);
     return op;
   }
 
@@ -170,8 +212,10 @@ class Reader {
     if (step.contains("constant")) {
       graph.add_constant(constant(step.at("constant")));
     } else if (step.contains("input")) {
+      const auto dtype = attribute<DType>(step.at("dtype"));
       graph.add_input(step.at("input").get<std::string>(),
-                      {attribute<DType>(step.at("dtype")), step.at("shape").get<Shape>()},
+                      step.contains("live") ? TensorType::of(dtype, step["live"].get<Sizes>())
+                                            : TensorType{dtype, step.at("shape").get<Shape>()},
                       step.contains("fixed") ? std::optional(constant(step.at("fixed"))) : std::nullopt);
     } else {
       std::vector<Layer> layers;

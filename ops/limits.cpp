@@ -19,6 +19,14 @@ void check_limits(const Shape& shape) {
   }
 }
 
+void check_limits(const TensorType& type) {
+  Shape largest = type.shape;
+  for (size_t axis = 0; axis < type.live.size(); ++axis) {
+    if (type.live[axis].is_live()) largest.at(axis) = type.live[axis].most();
+  }
+  check_limits(largest);
+}
+
 void check_node_count(size_t count) {
   if (count > kMaxGraphNodes) throw InputError("the model is past the limit of {} nodes", kMaxGraphNodes);
 }

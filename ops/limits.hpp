@@ -31,6 +31,8 @@ inline constexpr int64_t kMaxTableBytes = (int64_t{512} << 20) / kAllowanceDivis
 
 /// Throws InputError for a shape past the limits, or with a negative extent other than kDynamic.
 void check_limits(const Shape& shape);
+/// The same at the upper ends of its ranges.
+void check_limits(const TensorType& type);
 
 /// These throw InputError past their limits. Call them before the work or the memory is spent.
 void check_node_count(size_t count);

@@ -40,7 +40,13 @@ Names primitive_names() {
                                                 "DynamicSlice",
                                                 "If",
                                                 "Loop",
-                                                "Custom"};
+                                                "Custom",
+                                                "Dequantize",
+                                                "Quantize",
+                                                "Requantize",
+                                                "Extents",
+                                                "Positions",
+                                                "Bound"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames;
 }

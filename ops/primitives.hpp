@@ -1,8 +1,9 @@
 // The primitives and their attributes. Importers compose every other operator from these.
 //
 // Axes are non-negative and count from the outermost. Nothing converts types implicitly. Ranks are always
-// known, but any input may have kDynamic extents: what the shape rule cannot check then, the reference checks
-// as it runs.
+// known, but any input may have kDynamic extents. Where those are live, the shape rule gives live extents
+// too, and states as SizeRules what it cannot prove. Where the data decides them, the reference checks as it
+// runs.
 #pragma once
 
 #include <cstdint>
@@ -81,6 +82,8 @@ enum class BinaryKind {
 /// Two inputs of one dtype, broadcast as in NumPy.
 struct Binary {
   BinaryKind kind = BinaryKind::Add;
+  /// For Mul and Div: the result is rounded as IEEE 754 says, even where a device would fuse or approximate.
+  bool exact = false;
 };
 
 /// (condition, if true, if false), broadcast as in NumPy.
@@ -91,9 +94,27 @@ struct Cast {
   DType to = DType::Float32;
 };
 
+// Quantisation. The operands broadcast as in NumPy. passes::lower_quantization spells these out for kernels.
+
+/// (integers, float scale, zero point of their dtype) gives (integers - zero point) * scale, in the scale's
+/// dtype. The sums of an integer convolution or product have no zero point. An extent of the scale and the
+/// zero point may also divide that of the integers: each element then serves one block of neighbours.
+struct Dequantize {
+  /// As for Binary.
+  bool exact = false;
+};
+
+/// (floats, scale of their dtype, integer zero point) gives floats / scale, rounded to even, plus the zero
+/// point, saturated to its dtype.
+struct Quantize {};
+
+/// (int32 sums, float multiplier, integer zero point): as Quantize, of sums * multiplier.
+struct Requantize {};
+
 /// How a window slides over the spatial axes; one entry per axis.
 struct Sliding {
-  std::vector<int64_t> strides, dilations, pads_begin, pads_end;
+  std::vector<int64_t> strides, dilations;
+  Sizes pads_begin, pads_end;
 };
 
 /// (input [N, C, spatial...], weights [M, C / groups, window...]), padded with zeros; a bias is a separate
@@ -102,6 +123,8 @@ struct Sliding {
 struct Conv {
   Sliding sliding;
   int64_t groups = 1;
+  /// The products are those of the definition, so sums that a float can hold are exact. Winograd's are not.
+  bool exact = false;
 };
 
 /// (input [N, C, spatial...], weights [C, M / groups, window...]), typed as Conv. Pads crop the full output
@@ -113,7 +136,12 @@ struct ConvTranspose {
 
 /// ([batch..., M, K], [batch..., K, N]) of equal rank; batch extents of 1 broadcast. Both have one dtype,
 /// which the result keeps, except that int16 gives int32.
-struct MatMul {};
+struct MatMul {
+  /// A kernel may first round the lhs to 8 bits, with a scale for each kCoarseBlock neighbours. The reference
+  /// does not.
+  bool coarse = false;
+};
+inline constexpr int kCoarseBlock = 32;
 
 /// Max passes NaN on; over padding alone it gives the dtype's lowest value (-infinity for floats). Average
 /// divides by the number of taps inside the input, AverageWithPadding by those inside the padded input. Both
@@ -125,7 +153,7 @@ struct Pool {
   std::vector<int64_t> window;
   Sliding sliding;
   /// Per spatial axis, how far windows may reach past `pads_end` (ceil mode). These taps never count.
-  std::vector<int64_t> overhang;
+  Sizes overhang;
 };
 
 /// Min and Max pass NaN on, and are All and Any on bool. Mean takes floats alone. No elements give the
@@ -169,14 +197,15 @@ enum class PadMode { Constant, Edge, Reflect, Wrap };
 /// (input, scalar fill value, which Constant alone reads). One non-negative entry per axis.
 struct Pad {
   PadMode mode = PadMode::Constant;
-  std::vector<int64_t> begin, end;
+  Sizes begin, end;
 };
 
 /// output[i...] = input[starts + i * steps], in range. One entry per axis; steps may be negative.
 /// An extent of kDynamic keeps the whole axis.
 struct Slice {
-  std::vector<int64_t> starts, steps;
-  Shape shape;
+  Sizes starts;
+  std::vector<int64_t> steps;
+  Sizes shape;
 };
 
 struct Concat {
@@ -190,20 +219,23 @@ struct Transpose {
 
 /// One extent may be kDynamic, and then takes what the others leave.
 struct Reshape {
-  Shape shape;
+  Sizes shape;
 };
 
 /// Broadcasts its input to `shape`, as in NumPy.
 struct Broadcast {
-  Shape shape;
+  Sizes shape;
 };
 
 // The gathers take (data, int32 or int64 indices) with ONNX's meaning. Negative indices count from the end.
+// With `in_range` they are known to be valid, and no run checks them.
 struct Gather {
   int64_t axis = 0;
+  bool in_range = false;
 };
 struct GatherElements {
   int64_t axis = 0;
+  bool in_range = false;
 };
 struct GatherND {
   int64_t batch_axes = 0;
@@ -230,8 +262,10 @@ struct Cumulate {
 /// among equals. NaN is the largest. If `count` is kDynamic, a second input holds it as an int64 scalar.
 struct TopK {
   int64_t axis = 0;
-  int64_t count = 1;
+  Size count = 1;
   bool largest = true;
+  /// Gives the indices alone.
+  bool indices_only = false;
 };
 
 /// (boxes [N, B, 4] as opposite corners, scores [N, classes, B], then the scalars int64 boxes per class,
@@ -241,6 +275,8 @@ struct TopK {
 struct NonMaxSuppression {
   /// If not 0, only this many of each class's best boxes take part.
   int64_t candidates = 0;
+  /// The corners are the first and the last pixel of a box, which is therefore one wider and one higher.
+  bool in_pixels = false;
 };
 
 /// The int64 [rank, ?] coordinates of the non-zero elements, in row-major order.
@@ -279,11 +315,39 @@ struct If {
 struct Loop {
   std::shared_ptr<const Graph> body;
   int64_t carried = 0;
+  /// Set for a loop that can stand in a plan. The body's sizes may then use the symbol `counter`, which is
+  /// the iteration, and `limit` is what the first input holds. `trips` is that too, unless the condition may
+  /// end the loop: then it is a symbol, to which the loop gives its value.
+  Size counter, limit, trips;
+
+  bool is_planned() const { return counter.is_live(); }
+  bool is_counted() const { return trips == limit; }
+};
+
+/// Takes nothing, and gives these numbers as an int64 tensor of `shape`.
+struct Extents {
+  Sizes values;
+  Shape shape;
+};
+
+/// Takes nothing, and gives the int64 vector 0, 1, ..., count - 1.
+struct Positions {
+  Size count;
+};
+
+/// Gives its input, some of whose extents depend on the data. Each entry of `shape` is what the input has
+/// already, or a number that the extent must be, or a new symbol, which takes the extent as its value.
+struct Bound {
+  Sizes shape;
+  /// For messages.
+  std::string tensor;
 };
 
 /// A user's operator (ops/te/operator.hpp). It takes its placeholders' types, and gives one output.
 struct Custom {
   std::shared_ptr<const te::Operator> definition;
+  /// As for Conv.
+  bool exact = false;
 };
 
 }  // namespace tilewright::ops
@@ -296,7 +360,8 @@ using Op = std::variant<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Co
                         ops::Broadcast, ops::Gather, ops::GatherElements, ops::GatherND, ops::ScatterElements,
                         ops::ScatterND, ops::Cumulate, ops::TopK, ops::NonMaxSuppression, ops::NonZero,
                         ops::ShapeOf, ops::Range, ops::DynamicReshape, ops::DynamicBroadcast,
-                        ops::DynamicSlice, ops::If, ops::Loop, ops::Custom>;
+                        ops::DynamicSlice, ops::If, ops::Loop, ops::Custom, ops::Dequantize, ops::Quantize,
+                        ops::Requantize, ops::Extents, ops::Positions, ops::Bound>;
 
 template <typename... Primitives>
 bool is_any_of(const Op& op) {

@@ -11,6 +11,8 @@ void bind_builder(nb::module_& module);
 /// The submodule `te`.
 void bind_tensor_expressions(nb::module_& module);
 
+void bind_session(nb::module_& module);
+
 /// `tune` and the tuning records.
 void bind_tuning(nb::module_& module);
 

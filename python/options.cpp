@@ -1,4 +1,6 @@
 #include "python/options.hpp"
+#include "api/quantize.hpp"
+#include "targets/target_string.hpp"
 
 namespace tilewright::python {
 namespace {
@@ -32,6 +34,10 @@ CompileOptions compile_options(const nb::kwargs& keywords) {
       options.opt_level = convert<int>(name, value);
     } else if (name == "precision") {
       options.precision = parse_precision(convert<std::string>(name, value));
+    } else if (name == "quantize") {
+      if (!value.is_none()) options.quantize = parse_quantize(convert<std::string>(name, value));
+    } else if (name == "winograd") {
+      options.winograd_tile = convert<int>(name, value);
     } else if (name == "threads") {
       options.threads = convert<uint16_t>(name, value);
     } else if (name == "device") {
@@ -47,6 +53,20 @@ CompileOptions compile_options(const nb::kwargs& keywords) {
     } else if (name == "samples") {
       for (const Arrays& sample : convert<std::vector<Arrays>>(name, value))
         options.samples.push_back(to_tensors(sample));
+    } else if (name == "variants") {
+      if (nb::isinstance<nb::str>(value)) {
+        options.variants = split_list(convert<std::string>(name, value));
+      } else if (!value.is_none()) {
+        for (const auto& variant : convert<std::vector<std::filesystem::path>>(name, value))
+          options.variants.push_back(variant.string());
+        if (options.variants.empty()) throw InputError("variants: expected at least one profile or target");
+      }
+    } else if (name == "self_test") {
+      if (nb::isinstance<nb::str>(value) || nb::hasattr(value, "__fspath__")) {
+        options.self_test = read_npz(convert<std::filesystem::path>(name, value));
+      } else if (!value.is_none()) {
+        options.self_test = to_tensors(convert<Arrays>(name, value));
+      }
     } else if (name == "tolerance") {
       options.tolerance = convert<double>(name, value);
     } else {

@@ -1,5 +1,6 @@
 find_package(Protobuf REQUIRED)
 find_package(FlatBuffers REQUIRED)
+find_path(TILEWRIGHT_GEMMLOWP gemmlowp/fixedpoint/fixedpoint.h REQUIRED)
 
 # The formats' schemas. They take names of our own, so that a process may also hold ONNX's or Caffe's.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/schemas)
@@ -18,7 +19,7 @@ endforeach()
 
 set(tflite_schema ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/tilewright_tflite.fbs)
 add_custom_command(OUTPUT ${generated}/tilewright_tflite_generated.h DEPENDS ${tflite_schema}
-                   COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${tflite_schema})
+                   COMMAND flatbuffers::flatc --cpp --scoped-enums --reflect-types -o ${generated} ${tflite_schema})
 target_sources(tilewright_schemas PRIVATE ${generated}/tilewright_tflite_generated.h)
 
 target_include_directories(tilewright_schemas SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
@@ -26,3 +27,4 @@ target_link_libraries(tilewright_schemas PUBLIC protobuf::libprotobuf flatbuffer
 target_compile_options(tilewright_schemas PRIVATE -O1 -fvisibility=hidden)
 
 tilewright_layer(relay_lite USES tilewright_targets PRIVATE_USES tilewright_schemas)
+target_include_directories(tilewright_relay_lite SYSTEM PRIVATE ${TILEWRIGHT_GEMMLOWP})

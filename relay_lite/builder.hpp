@@ -10,12 +10,15 @@
 // fit is an InputError at the call that made it.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "ops/graph.hpp"
+#include "relay_lite/builder/known_elements.hpp"
+#include "relay_lite/passes/folding.hpp"
 
 namespace tilewright::build {
 
@@ -37,10 +40,16 @@ class Term {
   int64_t rank() const { return type().rank(); }
   /// `index` as a non-negative axis of this value.
   int64_t axis(int64_t index) const;
-  /// The extent of an axis, which must not depend on the data.
+  /// The extent of an axis, which must be fixed.
   int64_t extent(int64_t index) const;
+  /// The same for an axis that may have a range. It must not depend on the data.
+  Size size(int64_t index) const;
+  /// Those that depend on the data are unknown.
+  Sizes sizes() const { return type().sizes(); }
   /// Its elements, if they are known already.
   std::optional<Tensor> constant() const;
+  /// Whether it follows from constants. This evaluates nothing.
+  bool is_constant() const;
 
  private:
   GraphBuilder* builder_ = nullptr;
@@ -81,7 +90,14 @@ class GraphBuilder {
   Term scalar(double value, DType dtype = DType::Float32);
   /// An int64 vector.
   Term integers(const Integers& values);
+  /// The same for numbers that may be live, and one such number as a scalar.
+  Term sizes(const Sizes& values);
+  Term number(const Size& value, DType dtype = DType::Int64);
   void output(std::string name, Term term);
+  /// Makes an output the value of an input in the next run.
+  void keep_state(State state) { states_.push_back(std::move(state)); }
+  /// `term`, whose extents depend on the data, with `shape`: numbers, new symbols, or what it has already.
+  Term bound(Term term, const Sizes& shape, const std::string& name);
   /// The graph, without whatever the outputs do not need.
   Graph finish() const;
 
@@ -99,45 +115,70 @@ class GraphBuilder {
 
   /// A constant that was worked out, and that no file holds. All of them together have a limit.
   Term table(Tensor tensor);
+  /// Notes that `what`, such as `the attribute "mode"`, of the current layer is passed over. See
+  /// Origin::notes.
+  void note_ignored(const std::string& what);
   /// Counts layers of the user's model, which inlined functions and unrolled loops multiply, up to the limit.
   void count_layers(size_t count);
   /// The elements of a term that decides a shape. If they follow from small inputs that have examples, those
   /// inputs become fixed (Port::fixed). Empty if they depend on the data.
   std::optional<Tensor> fix(Term term);
-  /// The elements of a short integer vector, as far as they are known.
+  /// The elements of a short integer vector, as far as they are fixed.
   std::vector<std::optional<int64_t>> known_elements(Term term) const;
+  /// As `fix`, for integers that may be live too. Those that depend on the data are unknown.
+  Sizes sizes_in(Term term);
+  /// What follows from extents alone of a tensor's elements. Empty unless it is short.
+  std::optional<KnownTensor> known(Term term) const;
+  /// A symbol with a name of its own.
+  Size new_symbol(std::string_view purpose, int64_t least, int64_t most);
+  /// int64 scalars that together differ in every run, in every trip of a loop, and from call to call.
+  Terms random_keys();
+  /// The trips of the loops whose bodies are being built, as int64 scalars.
+  Terms open_loops;
+  /// Hears of two symbols that a node needs to be equal, before the node is added.
+  std::function<void(const Symbol&, const Symbol&)> on_equal_symbols;
   /// A parameter of a subgraph that the caller will `extract`. It is no input of the finished graph.
   Term parameter(TensorType type);
   /// What `term` was dequantised from, if it was.
   std::optional<QuantizedTerm> quantized_source(Term term) const;
   void set_quantized_source(Term term, const QuantizedTerm& source) { quantized_[term.id()] = source; }
+  /// Integers that a file holds in 4 bits are int8 or uint8 here, and are marked.
+  void mark_four_bits(Term term) { four_bits_.insert(term.id()); }
+  bool has_four_bits(Term term) const { return four_bits_.contains(term.id()); }
+
   /// Everything added so far, needed or not. References into it last until the next addition.
   const Graph& graph() const { return graph_; }
 
  private:
-  /// A short tensor, typically a shape, of which only the elements marked in `known` are right.
-  struct Partial {
-    Tensor elements, known;
-  };
+  friend class Term;
 
+  bool is_constant(Term term) const;
+  std::optional<Tensor> value_of(Term term);
+  Tensor evaluated(Term term) const;
   Terms append(const Op& op, const Terms& inputs);
   std::optional<Terms> fold(const Op& op, const Terms& inputs, const std::vector<TensorType>& results);
-  std::optional<Partial> fold_partly(const Op& op, const Terms& inputs, const TensorType& result) const;
-  std::optional<Partial> partial(Term term) const;
+  std::optional<KnownTensor> follow(const Op& op, const Terms& inputs, const TensorType& result) const;
+  /// A term that needs no operands, if enough is known for one.
+  Term from_known(const KnownTensor& known);
 
   Graph graph_;
   Layer layer_;
   std::vector<Port> inputs_, outputs_;
-  std::map<ValueId, Partial> partials_;
+  std::vector<State> states_;
+  std::map<ValueId, KnownTensor> known_;
   std::map<ValueId, QuantizedTerm> quantized_;
+  std::set<ValueId> four_bits_;
   /// Examples by position in `inputs_`, and the examples from which each value follows.
   std::map<size_t, Tensor> examples_;
   std::map<ValueId, std::vector<size_t>> follows_from_;
-  /// Folding is held to a multiple of the constants supplied, so that a small file cannot unfold into a huge
-  /// one.
-  int64_t supplied_bytes_ = 0, folded_bytes_ = 0, folded_operations_ = 0;
+  passes::ConstantFolder folder_;
+  /// The values that follow from constants and are not folded yet, with the work that each would take.
+  std::map<ValueId, int64_t> deferred_;
   int64_t table_bytes_ = 0;
   size_t layer_count_ = 0;
+  int symbol_count_ = 0, draw_count_ = 0;
+  /// The names of the layers, by their type and by what was passed over in them.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> ignored_;
 };
 
 // Elementwise.
@@ -188,13 +229,19 @@ Term shape_of(Term x);
 Term extent_of(Term x, int64_t axis);
 Term range(Term start, Term limit, Term step);
 /// 0, 1, ..., count - 1.
-Term iota(GraphBuilder& builder, int64_t count, DType dtype = DType::Int32);
+Term iota(GraphBuilder& builder, const Size& count, DType dtype = DType::Int32);
+/// The positions along one axis of `x`, placed so that they broadcast against it.
+Term positions_along(Term x, int64_t axis, DType dtype = DType::Int64);
 /// One extent may be -1.
-Term reshape(Term x, const Shape& shape);
+Term reshape(Term x, const Sizes& shape);
 Term reshape_as(Term x, Term extents);
+/// Replaces the axes from `first` up to `last` with `extents`, and keeps the others.
+Term reshape_axes(Term x, int64_t first, int64_t last, const Sizes& extents);
 /// A matrix whose rows run over the axes before `axis`.
 Term flatten(Term x, int64_t axis);
 Term squeeze(Term x, const Integers& axes);
+/// Drops every axis that is known to have an extent of 1. One that depends on the data stays.
+Term squeeze(Term x);
 /// `axes` are positions in the result.
 Term unsqueeze(Term x, const Integers& axes);
 /// Adds axes of extent 1 around those of `x`, so that they start at `axis` of a tensor of `rank`.
@@ -202,25 +249,30 @@ Term align(Term x, int64_t axis, int64_t rank);
 Term transpose(Term x, const Integers& permutation);
 Term move_axis(Term x, int64_t from, int64_t to);
 /// `x` and the extents broadcast against each other.
-Term broadcast(Term x, const Shape& shape);
+Term broadcast(Term x, const Sizes& shape);
 Term broadcast_as(Term x, Term extents);
 Term tile(Term x, int64_t axis, Term repeats);
 /// An `end` that is past any axis; its negation is before any.
 inline constexpr int64_t kEnd = INT64_MAX;
 /// Negative bounds count from the end, and bounds are clamped.
-Term slice(Term x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+Term slice(Term x, int64_t axis, const Size& start, const Size& end, int64_t step = 1);
+/// `count` positions from `start`, which must lie within the axis.
+Term part_of(Term x, int64_t axis, const Size& start, const Size& count);
 Term slice_between(Term x, int64_t axis, Term start, Term end, Term step);
 /// One position of an axis, without that axis.
-Term pick(Term x, int64_t axis, int64_t index);
+Term pick(Term x, int64_t axis, const Size& index);
 Term reverse(Term x, int64_t axis);
-Terms split(Term x, int64_t axis, const Integers& extents);
+Terms split(Term x, int64_t axis, const Sizes& extents);
 Terms split_evenly(Term x, int64_t axis, int64_t parts);
 Term concat(const Terms& parts, int64_t axis);
 Term stack(const Terms& parts, int64_t axis);
 /// One entry per axis. A negative pad crops.
-Term pad(Term x, const Integers& begin, const Integers& end, ops::PadMode mode = ops::PadMode::Constant,
+Term pad(Term x, const Sizes& begin, const Sizes& end, ops::PadMode mode = ops::PadMode::Constant,
          const Operand& fill = 0.0);
-Term pad_axis(Term x, int64_t axis, int64_t begin, int64_t end, const Operand& fill = 0.0);
+/// The same for int64 vectors, which may depend on the data.
+Term pad_by(Term x, Term begin, Term end, ops::PadMode mode = ops::PadMode::Constant,
+            const Operand& fill = 0.0);
+Term pad_axis(Term x, int64_t axis, const Size& begin, const Size& end, const Operand& fill = 0.0);
 Term gather(Term data, Term indices, int64_t axis);
 Term gather_elements(Term data, Term indices, int64_t axis);
 Term scatter_nd(Term data, Term indices, Term updates, ops::ScatterKind kind = ops::ScatterKind::Replace);
@@ -238,7 +290,7 @@ enum class Padding { Explicit, SameUpper, SameLower };
 struct Window {
   Integers strides, dilations;
   /// All the beginnings, then all the ends.
-  Integers pads;
+  Sizes pads;
   Padding padding = Padding::Explicit;
   int64_t groups = 1;
   /// For pools: keeps a last partial window, if it starts before the input ends.
@@ -311,7 +363,7 @@ struct Resizing {
 
 struct ResizedAxis {
   int64_t axis = 0;
-  int64_t extent = 0;
+  Size extent = 0;
   /// Output over input; 0 means the ratio of the extents.
   double scale = 0;
   /// With Crop, the part of the axis to take, as fractions.
@@ -320,10 +372,21 @@ struct ResizedAxis {
 
 Term resize(Term x, const std::vector<ResizedAxis>& axes, const Resizing& how = {});
 
+// Random numbers. Each run, and each trip of a loop, draws new ones. A `seed` picks another stream.
+
+/// From 0 to 1, both left out.
+Term random_uniform(GraphBuilder& builder, Term extents, double seed = 0);
+Term random_normal(GraphBuilder& builder, Term extents, double seed = 0);
+/// For logits [batch, classes], the int64 classes [batch, count].
+Term random_classes(Term logits, const Size& count, double seed = 0);
+
 // Quantisation.
 
 /// The result has the scale's dtype.
 Term dequantize(Term stored, const Quantization& quantization);
+/// The scale, and the zero point unless it is a scalar, have one element for each `block` of neighbours along
+/// `axis`. The last block may be short.
+Term dequantize_blocks(Term stored, const Quantization& quantization, int64_t axis, int64_t block);
 /// Rounds to even and saturates. The result has the zero point's dtype.
 Term quantize(Term x, const Quantization& quantization);
 /// 8-bit values less their zero point, as the int16 that integer convolutions and products take.

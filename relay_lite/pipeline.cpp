@@ -1,55 +1,63 @@
 #include "relay_lite/pipeline.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
-#include "relay_lite/assembler.hpp"
-#include "relay_lite/passes/index_checks.hpp"
-#include "relay_lite/passes/passes.hpp"
+#include "ops/interpreter.hpp"
+#include "relay_lite/generation.hpp"
+#include "relay_lite/passes/memory_plan.hpp"
+#include "relay_lite/passes/share_kernels.hpp"
 #include "relay_lite/placement.hpp"
 
 namespace tilewright {
+
 Package build_package(const Graph& graph, std::span<const Target> targets, ChoiceSource* choices,
                       const Reporter& reporter) {
   if (targets.empty()) throw InputError("there is no target to compile for");
-  Assembler assembler(targets);
-  Graph placed = graph;
-  std::vector<IndexCheck> index_checks;
-  // The reference is the oracle, so it gets the graph as it was written.
-  if (targets[0].library != Library::Reference) {
-    index_checks = passes::watch_computed_indices(placed);
-    placed = passes::optimize(placed, targets[0].opt_level);
-  }
-  place_graph(placed, targets, choices, assembler);
-  const std::vector<int64_t> extents = passes::indexed_extents(graph);
-  for (size_t input = 0; input < extents.size(); ++input)
-    assembler.package.inputs[input].indexed_extent = extents[input];
-  Package package = assembler.finish(reporter);
-  if (!index_checks.empty()) {
-    package.computed_indices = package.outputs.back().view;
-    package.outputs.pop_back();
-    package.index_checks = std::move(index_checks);
-  }
+  std::vector<Target> widened(targets.begin(), targets.end());
+  Package package =
+      generate_package(passes::share_kernels(place_graph(graph, widened, choices)), targets, reporter);
+  passes::plan_memory(package);
   return package;
 }
 
 Package build_workload(const Workload& workload, const Target& target, const Choice& choice) {
   const Selection selection = select_choice(workload, target, choice);
-  Assembler assembler({&target, 1});
+  PlacedGraph placed;
+  Entry& entry = placed.entries.emplace_back();
+  if (!workload.samples.empty()) entry.preset = workload.samples.front();
   const Graph& graph = workload.graph;
   std::vector<View> inputs;
   for (const Port& input : graph.inputs()) {
     inputs.push_back(
-        assembler.add_tensor(graph.type(input.value), workload.inputs.at(inputs.size()), memory_of(target)));
-    assembler.package.inputs.push_back({input.name, inputs.back()});
+        placed.add_tensor(graph.type(input.value), workload.inputs.at(inputs.size()), memory_of(target)));
+    entry.inputs.push_back({input.name, inputs.back()});
   }
   const Port& port = graph.outputs().at(0);
-  const View output = assembler.add_tensor(graph.type(port.value), workload.output, memory_of(target));
-  assembler.package.outputs.push_back({port.name, output});
-  assembler.add_kernel(graph, inputs, output, target, selection);
-  return assembler.finish({});
+  const View output = workload.is_in_place
+                          ? inputs.at(0)
+                          : placed.add_tensor(graph.type(port.value), workload.output, memory_of(target));
+  entry.outputs.push_back({port.name, output});
+  placed.add_kernel({{workload, {}, selection}}, inputs, output, target);
+  Package package = generate_package(std::move(placed), {&target, 1}, {});
+  passes::plan_memory(package);
+  return package;
+}
+
+Tensor as_stored(const Tensor& tensor, const Layout& layout) {
+  ops::Slice distinct{Sizes(tensor.shape().size(), 0), std::vector<int64_t>(tensor.shape().size(), 1),
+                      tensor.shape()};
+  for (size_t axis = 0; axis < distinct.shape.size(); ++axis) {
+    if (layout.strides[axis] == 0) distinct.shape[axis] = min(distinct.shape[axis], 1);
+  }
+  const std::vector<Tensor> rounded = {tensor.cast(layout.storage).cast(tensor.dtype())};
+  if (distinct.shape == Sizes(tensor.shape())) return rounded[0];
+  return evaluate(ops::Broadcast{tensor.shape()}, evaluate(distinct, rounded))[0];
 }
 
 Workload workload_of(const Step& step) {
-  Workload workload{step.graph, {}, step.outputs.at(0).layout};
+  Workload workload{step.graph,       {},          step.outputs.at(0).layout, step.shares_weights,
+                    step.is_in_place, step.samples};
   for (const View& input : step.inputs) workload.inputs.push_back(input.layout);
   return workload;
 }

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib libcrypto)
 tilewright_layer(rpc USES tilewright_runtime PRIVATE_USES PkgConfig::httplib ${CMAKE_DL_LIBS})
+tilewright_small(agent.cpp client.cpp worker.cpp)
 
 add_executable(tilewright-agent main.cpp)
 target_link_libraries(tilewright-agent PRIVATE tilewright_rpc CLI11::CLI11)

@@ -3,7 +3,10 @@
 #include <httplib.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <thread>
 
+#include "core/files.hpp"
 #include "core/timing.hpp"
 #include "rpc/protocol.hpp"
 #include "rpc/tensor_store.hpp"
@@ -17,17 +20,24 @@ constexpr size_t kMaxWorkers = 32;
 constexpr double kIdleWorkerMs = 10 * 60e3;
 constexpr double kLongestTimeoutSeconds = 1e6;
 
+using Pulse = std::function<void(char)>;
+
 /// The clients' workers, by the names that they gave them.
 class Workers {
  public:
   explicit Workers(std::filesystem::path program) : program_(std::move(program)) {}
 
-  Archive call(const std::string& name, const Message& request, double timeout_seconds) {
+  /// `pulse` is called while the request waits, and may throw to drop it.
+  Archive call(const std::string& name, const Message& request, double timeout_seconds, const Pulse& pulse) {
     const std::shared_ptr<Entry> entry = find(name);
     const std::scoped_lock in_turn(entry->mutex);
     std::unique_lock device(timing_, std::defer_lock);
-    if (const Json& action = request.head.at("do"); action == "measure" || action == "bench") device.lock();
-    Archive reply = entry->process.call(request.pack(), timeout_seconds);
+    if (const Json& action = request.head.at("do"); action == "measure" || action == "bench") {
+      while (!device.try_lock_for(std::chrono::duration<double, std::milli>(kWaitingMs)))
+        pulse(protocol::kQueueingPulse);
+    }
+    Archive reply =
+        entry->process.call(request.pack(), timeout_seconds, [&] { pulse(protocol::kWorkingPulse); });
     const std::scoped_lock lock(mutex_);
     entry->unused = {};
     return reply;
@@ -74,18 +84,19 @@ class Workers {
   std::mutex mutex_;
   Entries entries_;
   /// Timing has the device to itself, whichever clients ask for it.
-  std::mutex timing_;
+  std::timed_mutex timing_;
 };
 
-class RequestThreads : public httplib::ThreadPool {
- public:
-  // More threads than workers, so that a request to close a busy worker is always heard.
-  explicit RequestThreads(Workers& workers) : ThreadPool(kMaxWorkers + 4), workers_(workers) {}
-  void on_idle() override { workers_.close_idle(); }
+void close_idle_workers(Workers& workers, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  for (std::unique_lock lock(mutex); !stop.stop_requested(); workers.close_idle())
+    stopped.wait_for(lock, stop, std::chrono::seconds(30), [] { return false; });
+}
 
- private:
-  Workers& workers_;
-};
+uint64_t length_of(const httplib::Request& request) {
+  return std::strtoull(request.get_header_value("Content-Length").c_str(), nullptr, 10);
+}
 
 /// The status with which to refuse a request before its body is read, or kOk.
 int screen(const httplib::Request& request, const AgentOptions& options) {
@@ -99,21 +110,66 @@ int screen(const httplib::Request& request, const AgentOptions& options) {
       request.has_header("Content-Encoding")) {
     return protocol::kBadRequest;
   }
-  const uint64_t length = std::strtoull(request.get_header_value("Content-Length").c_str(), nullptr, 10);
-  return length > static_cast<uint64_t>(options.max_request_bytes) ? protocol::kTooLarge : protocol::kOk;
+  return length_of(request) > static_cast<uint64_t>(options.max_request_bytes) ? protocol::kTooLarge
+                                                                               : protocol::kOk;
 }
 
-Archive answer(const httplib::Request& request, Workers& workers, TensorStore& store) {
+/// A request that has been read, and waits for its answer.
+struct Call {
+  std::string worker;
+  double timeout_seconds = 0;
+  bool wants_pulses = false;
+  Inbox body;
+};
+
+Archive answer(const Call& call, Workers& workers, TensorStore& store, const Pulse& pulse) {
   try {
-    const double timeout = std::strtod(request.get_header_value(protocol::kTimeoutHeader).c_str(), nullptr);
-    if (!(timeout > 0 && timeout <= kLongestTimeoutSeconds))
+    if (!(call.timeout_seconds > 0 && call.timeout_seconds <= kLongestTimeoutSeconds))
       throw InputError("the request has no valid time-out");
-    Message message = parse_message(unpack_archive(request.body, kMessageFormat));
+    Message message = parse_message(call.body.open());
     if (auto asking = store.complete(message)) return *asking;
-    return workers.call(request.get_header_value(protocol::kWorkerHeader), message, timeout);
+    return workers.call(call.worker, message, call.timeout_seconds, pulse);
   } catch (const std::exception&) {
     return current_error_reply();
   }
+}
+
+/// The work is done while the reply is being sent, so that the connection can be watched meanwhile.
+void serve_call(const httplib::Request& request, httplib::Response& response,
+                const httplib::ContentReader& read, Workers& workers, TensorStore& store) {
+  Call call{request.get_header_value(protocol::kWorkerHeader),
+            std::strtod(request.get_header_value(protocol::kTimeoutHeader).c_str(), nullptr),
+            request.has_header(protocol::kPulseHeader), Inbox(length_of(request))};
+  if (request.is_multipart_form_data()) {
+    response.status = protocol::kBadRequest;
+    return;
+  }
+  read([&](const char* data, size_t size) {
+    call.body.append(bytes_of({data, size}));
+    return true;
+  });
+  response.set_chunked_content_provider(protocol::kContentType, [&, call](size_t, httplib::DataSink& sink) {
+    const Archive reply = answer(call, workers, store, [&](char pulse) {
+      if (call.wants_pulses && !sink.write(&pulse, 1)) throw ConnectionError("the client has gone");
+    });
+    // The library copies each piece that it is given.
+    constexpr size_t kLongestPiece = size_t{256} << 10;
+    std::string pending;
+    bool is_open = true;
+    const auto flush = [&] {
+      is_open = is_open && (pending.empty() || sink.write(pending.data(), pending.size()));
+      pending.clear();
+    };
+    write_archive(reply, kMessageFormat, [&](std::span<const std::byte> bytes) {
+      for (size_t start = 0; start < bytes.size(); start += kLongestPiece) {
+        pending += text_of(bytes).substr(start, kLongestPiece);
+        if (pending.size() >= kLongestPiece) flush();
+      }
+    });
+    flush();
+    sink.done();
+    return is_open;
+  });
 }
 
 std::unique_ptr<httplib::Server> make_server(const AgentOptions& options) {
@@ -137,9 +193,10 @@ void run_agent(const AgentOptions& options) {
   Workers workers(options.worker);
   TensorStore store(options.store_bytes);
   const std::unique_ptr<httplib::Server> server = make_server(options);
-  server->new_task_queue = [&] { return new RequestThreads(workers); };
-  server->set_idle_interval(30)
-      .set_tcp_nodelay(true)
+  const std::jthread janitor([&](const std::stop_token& stop) { close_idle_workers(workers, stop); });
+  // More threads than workers, so that a request to close a busy worker is always heard.
+  server->new_task_queue = [] { return new httplib::ThreadPool(kMaxWorkers + 4); };
+  server->set_tcp_nodelay(true)
       .set_keep_alive_max_count(1)
       .set_read_timeout(30)
       .set_write_timeout(30)
@@ -157,9 +214,9 @@ void run_agent(const AgentOptions& options) {
     response.status = status;
     return httplib::Server::HandlerResponse::Handled;
   });
-  server->Post(protocol::kCallPath, [&](const httplib::Request& request, httplib::Response& response) {
-    response.set_content(pack_archive(answer(request, workers, store), kMessageFormat),
-                         protocol::kContentType);
+  server->Post(protocol::kCallPath, [&](const httplib::Request& request, httplib::Response& response,
+                                        const httplib::ContentReader& read) {
+    serve_call(request, response, read, workers, store);
   });
   server->Post(protocol::kClosePath, [&](const httplib::Request& request, httplib::Response&) {
     workers.close(request.get_header_value(protocol::kWorkerHeader));

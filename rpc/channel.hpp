@@ -62,7 +62,7 @@ std::unique_ptr<Channel> open_in_process(const Reporter& reporter = {});
 /// is $TILEWRIGHT_WORKER, or else the tilewright-agent beside this program or library.
 std::unique_ptr<Channel> open_worker();
 
-/// A Service in one of an agent's workers.
-std::unique_ptr<Channel> open_agent(const Remote& remote);
+/// A Service in one of an agent's workers. `reporter` hears of long waits for its device.
+std::unique_ptr<Channel> open_agent(const Remote& remote, const Reporter& reporter = {});
 
 }  // namespace tilewright

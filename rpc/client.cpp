@@ -13,6 +13,8 @@ namespace tilewright {
 namespace {
 
 constexpr double kConnectSeconds = 5, kCloseSeconds = 1, kLongestSeconds = 1e6;
+/// About five seconds.
+constexpr int kPulsesBeforeNote = 20;
 
 std::string from_environment(const char* name) {
   const char* value = std::getenv(name);
@@ -36,6 +38,16 @@ std::string normal_url(const std::string& typed) {
     throw InputError("expected an agent's address, such as http://127.0.0.1:9190, got \"{}\"", typed);
   }
   return url;
+}
+
+/// The library's own reading of a URL fails on an IPv6 address with letters before version 0.12.
+std::unique_ptr<httplib::ClientImpl> connect_to(const std::string& url) {
+  const size_t start = url.find("://") + 3, colon = url.rfind(':');
+  std::string host = url.substr(start, colon - start);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const int port = std::stoi(url.substr(colon + 1));
+  if (url.starts_with("https")) return std::make_unique<httplib::SSLClient>(host, port);
+  return std::make_unique<httplib::ClientImpl>(host, port);
 }
 
 /// Writing to a connection that has closed raises SIGPIPE, and the handling of signals belongs to the
@@ -70,18 +82,19 @@ void probe_when_idle(int socket) {
 
 class AgentChannel : public Channel {
  public:
-  explicit AgentChannel(const Remote& remote)
+  AgentChannel(const Remote& remote, Reporter reporter)
       : url_(normal_url(remote.url)),
         token_(remote.token.empty() ? from_environment("TILEWRIGHT_TOKEN") : remote.token),
-        client_(url_) {
+        client_(connect_to(url_)),
+        reporter_(std::move(reporter)) {
     if (token_.empty())
       throw DeviceError("the agent at {} needs a token: set TILEWRIGHT_TOKEN to the one it was started with",
                         url_);
     const std::string ca_file =
         remote.ca_file.empty() ? from_environment("TILEWRIGHT_CA_FILE") : remote.ca_file.string();
-    if (!ca_file.empty()) client_.set_ca_cert_path(ca_file);
-    client_.set_tcp_nodelay(true);
-    client_.set_socket_options(probe_when_idle);
+    if (!ca_file.empty()) client_->set_ca_cert_path(ca_file);
+    client_->set_tcp_nodelay(true);
+    client_->set_socket_options(probe_when_idle);
   }
   ~AgentChannel() override { close_worker(); }
 
@@ -102,7 +115,7 @@ class AgentChannel : public Channel {
 
   void interrupt() override {
     interrupted_ = true;
-    client_.stop();
+    client_->stop();
   }
 
  private:
@@ -119,24 +132,53 @@ class AgentChannel : public Channel {
     worker_ = new_worker_name();
   }
 
-  std::string post(const char* path, const std::string& body, double timeout_seconds) {
+  std::string post(const char* path, std::string body, double timeout_seconds) {
     if (max_request_bytes_ && body.size() > *max_request_bytes_) refuse_size(body.size());
-    // The agent's own time-out says more, so it gets the time to come first, even after a wait for the
-    // device.
+    // This bounds a silence, and the agent's pulses end one. Its own time-out says more, and so comes first.
     const double patience = 2 * timeout_seconds + 1;
-    client_.set_connection_timeout(duration_of(std::min(kConnectSeconds, patience)));
-    client_.set_read_timeout(duration_of(patience));
-    client_.set_write_timeout(duration_of(patience));
-    const httplib::Headers headers = {{"Authorization", "Bearer " + token_},
-                                      {protocol::kVersionHeader, std::to_string(kMessageFormat.version)},
-                                      {protocol::kWorkerHeader, worker_},
-                                      {protocol::kTimeoutHeader, fmt::format("{}", timeout_seconds)}};
+    client_->set_connection_timeout(duration_of(std::min(kConnectSeconds, patience)));
+    client_->set_read_timeout(duration_of(patience));
+    client_->set_write_timeout(duration_of(patience));
+    const size_t request_bytes = body.size();
+    httplib::Request request;
+    request.method = "POST";
+    request.path = path;
+    request.headers = {{"Authorization", "Bearer " + token_},
+                       {"Content-Type", protocol::kContentType},
+                       {protocol::kVersionHeader, std::to_string(kMessageFormat.version)},
+                       {protocol::kWorkerHeader, worker_},
+                       {protocol::kTimeoutHeader, fmt::format("{}", timeout_seconds)},
+                       {protocol::kPulseHeader, "1"}};
+    request.body = std::move(body);
+    std::string reply;
+    Stopwatch silence;
+    int queueing = 0;
+    std::exception_ptr cancellation;
+    request.content_receiver = [&](const char* data, size_t size, auto... /*progress*/) {
+      silence = {};
+      std::string_view piece(data, size);
+      for (; reply.empty() &&
+             (piece.starts_with(protocol::kWorkingPulse) || piece.starts_with(protocol::kQueueingPulse));
+           piece.remove_prefix(1)) {
+        if (piece[0] != protocol::kQueueingPulse || ++queueing != kPulsesBeforeNote) continue;
+        try {
+          reporter_.note(
+              fmt::format("waiting for the agent at {}: another client is timing on its device", url_));
+        } catch (...) {
+          cancellation = std::current_exception();
+        }
+      }
+      reply += piece;
+      return !cancellation;
+    };
     const NoBrokenPipeSignal no_signal;
-    const Stopwatch stopwatch;
-    httplib::Result result = client_.Post(path, headers, body, protocol::kContentType);
-    if (!result) fail(result.error(), stopwatch.milliseconds() >= 0.99 * patience * 1000, patience);
-    check(*result, body.size());
-    return std::move(result->body);
+    httplib::Response response;
+    httplib::Error error = httplib::Error::Success;
+    const bool is_answered = client_->send(request, response, error);
+    if (cancellation) std::rethrow_exception(cancellation);
+    if (!is_answered) fail(error, silence.milliseconds() >= 0.99 * patience * 1000, patience);
+    check(response, reply, request_bytes);
+    return reply;
   }
 
   [[noreturn]] void fail(httplib::Error error, bool ran_out_of_time, double patience) const {
@@ -159,7 +201,7 @@ class AgentChannel : public Channel {
                           max_request_bytes_ ? "" : ": is an agent listening there, and does it want https?");
   }
 
-  void check(const httplib::Response& response, size_t request_bytes) {
+  void check(const httplib::Response& response, const std::string& body, size_t request_bytes) {
     const std::string version = response.get_header_value(protocol::kVersionHeader);
     if (version.empty())
       throw ConnectionError("{} is not a Tilewright agent: it answered with HTTP status {}", url_,
@@ -177,8 +219,7 @@ class AgentChannel : public Channel {
         std::strtoull(response.get_header_value(protocol::kLimitHeader).c_str(), nullptr, 10);
     if (response.status == protocol::kTooLarge) refuse_size(request_bytes);
     if (response.status != protocol::kOk)
-      throw DeviceError("the agent at {} answered with HTTP status {}: {}", url_, response.status,
-                        response.body);
+      throw DeviceError("the agent at {} answered with HTTP status {}: {}", url_, response.status, body);
   }
 
   [[noreturn]] void refuse_size(size_t bytes) const {
@@ -188,7 +229,8 @@ class AgentChannel : public Channel {
   }
 
   std::string url_, token_, worker_ = new_worker_name();
-  httplib::Client client_;
+  std::unique_ptr<httplib::ClientImpl> client_;
+  Reporter reporter_;
   /// Known once the agent has answered.
   std::optional<uint64_t> max_request_bytes_;
   std::atomic<bool> interrupted_ = false;
@@ -196,6 +238,8 @@ class AgentChannel : public Channel {
 
 }  // namespace
 
-std::unique_ptr<Channel> open_agent(const Remote& remote) { return std::make_unique<AgentChannel>(remote); }
+std::unique_ptr<Channel> open_agent(const Remote& remote, const Reporter& reporter) {
+  return std::make_unique<AgentChannel>(remote, reporter);
+}
 
 }  // namespace tilewright

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "rpc/agent.hpp"
+#include "rpc/service.hpp"
 #include "rpc/worker.hpp"
 
 namespace {
@@ -48,7 +49,10 @@ int serve(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc == 2 && std::string_view(argv[1]) == tilewright::kWorkerArgument) tilewright::serve_parent();
+    if (argc == 2 && std::string_view(argv[1]) == tilewright::kWorkerArgument) {
+      tilewright::Service service;
+      tilewright::serve_parent(std::bind_front(&tilewright::Service::handle, &service));
+    }
     return serve(argc, argv);
   } catch (const tilewright::InputError& error) {
     return fail(2, error.what());

@@ -139,7 +139,7 @@ class Measurer::Pool {
     Machine& machine = machines_.emplace_back();
     machine.remote = remote;
     const auto add_runner = [&]() -> Runner& {
-      return machine.runners.emplace_back(remote ? open_agent(*remote) : open_worker(),
+      return machine.runners.emplace_back(remote ? open_agent(*remote, options_.reporter) : open_worker(),
                                           remote.value_or(Remote()).timeout_seconds);
     };
     machine.info = add_runner().describe();

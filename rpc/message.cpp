@@ -1,6 +1,9 @@
 #include "rpc/message.hpp"
 
+#include <algorithm>
+
 #include "runtime/build_error.hpp"
+#include "runtime/pages.hpp"
 #include "runtime/requirements.hpp"
 
 namespace tilewright {
@@ -84,6 +87,24 @@ Message parse_message(const Archive& archive) {
     if (!head.is_object()) throw InputError("a message is damaged: expected a JSON object");
     return Message{std::move(head), archive.tensors};
   });
+}
+
+Inbox::Inbox(uint64_t size) : size_(size) {
+  try {
+    memory_ = allocate_pages(size);
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): `open` reports it.
+  }
+}
+
+void Inbox::append(std::span<const std::byte> bytes) {
+  bytes = bytes.first(std::min<uint64_t>(bytes.size(), size_ - received_));
+  if (memory_) std::ranges::copy(bytes, memory_.get() + received_);
+  received_ += bytes.size();
+}
+
+Archive Inbox::open() const {
+  if (!memory_) throw DeviceError("out of host memory for a message of {} MB", size_ / 1'000'000);
+  return unpack_in_place(memory_, received_, kMessageFormat);
 }
 
 Archive current_error_reply() { return {to_text(current_error_head())}; }

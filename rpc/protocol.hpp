@@ -15,6 +15,10 @@ inline constexpr const char* kVersionHeader = "Tilewright-Protocol";
 inline constexpr const char* kWorkerHeader = "Tilewright-Worker";
 /// Seconds after which the worker is killed.
 inline constexpr const char* kTimeoutHeader = "Tilewright-Timeout";
+/// In requests: the client wants one of the bytes below a few times a second, until the reply starts. They
+/// tell it that the agent is alive, and tell the agent, by failing, that the client has gone.
+inline constexpr const char* kPulseHeader = "Tilewright-Pulse";
+inline constexpr char kWorkingPulse = '.', kQueueingPulse = ',';
 /// In replies: the largest request in bytes.
 inline constexpr const char* kLimitHeader = "Tilewright-Max-Request";
 

@@ -24,7 +24,7 @@ Runner::Runner(std::unique_ptr<Channel> channel, double timeout_seconds, double 
 
 Runner Runner::open(const std::optional<Remote>& remote, const Reporter& reporter) {
   if (!remote) return Runner(open_in_process(reporter));
-  return Runner(open_agent(*remote), remote->timeout_seconds, remote->reconnect_seconds);
+  return Runner(open_agent(*remote, reporter), remote->timeout_seconds, remote->reconnect_seconds);
 }
 
 // Never retried: it is the first request, and a mistyped address should fail at once.
@@ -42,7 +42,7 @@ Archive Runner::call(const Archive& request) {
   try {
     return attempt(request);
   } catch (const ConnectionError&) {
-    if (reconnect_seconds_ <= 0) throw;
+    if (reconnect_seconds_ <= 0 || has_advanced_) throw;
   }
   reconnect();
   if (loaded_) attempt(*loaded_);
@@ -63,7 +63,7 @@ void Runner::reconnect() {
   }
 }
 
-void Runner::load(const Package& package, const SessionOptions& options) {
+std::vector<int64_t> Runner::load(const Package& package, const SessionOptions& options) {
   Archive stored = package_to_archive(package);
   Message request = request_to("load");
   request.tensors = std::move(stored.tensors);
@@ -73,24 +73,42 @@ void Runner::load(const Package& package, const SessionOptions& options) {
                        {"cache", options.cache_folder != std::filesystem::path()},
                        {"max_kernel_ms", options.max_kernel_ms},
                        {"max_launches_in_flight", options.max_launches_in_flight},
-                       {"guarded", options.guarded}});
+                       {"guarded", options.guarded},
+                       {"variant", options.variant},
+                       {"seed", options.seed & INT64_MAX}});
   if (options.simulate) request.head["simulate"] = *options.simulate;
   Archive packed = request.pack();
   loaded_.reset();
-  call(packed);
+  entry_.clear();
+  has_states_ = !package.states.empty();
+  has_advanced_ = false;
+  const Message reply = parse_message(call(packed));
   if (reconnect_seconds_ > 0) loaded_ = std::move(packed);
+  choice_ = reply.head.value("choice", VariantChoice());
+  return reply.head.at("private_bytes");
 }
 
 TensorMap Runner::run(const TensorMap& inputs) {
   Message request = request_to("run");
-  request.head["inputs"] = request.put(inputs);
+  request.head.update({{"inputs", request.put(inputs)}, {"entry", entry_}});
   const Message reply = parse_message(call(request.pack()));
+  has_advanced_ = has_states_;
   return reply.get(reply.head.at("outputs"));
 }
 
-Runner::Result Runner::run_step(size_t step, const std::vector<Tensor>& inputs) {
+void Runner::reset() {
+  has_advanced_ = false;
+  call(request_to("reset").pack());
+}
+
+TensorMap Runner::states() {
+  const Message reply = parse_message(call(request_to("states").pack()));
+  return reply.get(reply.head.at("states"));
+}
+
+Runner::Result Runner::run_step(size_t step, const std::vector<Tensor>& inputs, const SizeValues& sizes) {
   Message request = request_to("run_step");
-  request.head.update({{"step", step}, {"inputs", request.put_list(inputs)}});
+  request.head.update({{"step", step}, {"inputs", request.put_list(inputs)}, {"sizes", sizes}});
   const Message reply = parse_message(call(request.pack()));
   return {reply.get_list(reply.head.at("outputs")), reply.head.at("overran")};
 }
@@ -105,6 +123,7 @@ Measurement Runner::measure(const Trial& trial) {
                        {"effort_ms", trial.effort_ms},
                        {"evict_bytes", trial.evict_bytes},
                        {"profile", trial.profile},
+                       {"entry", trial.entry},
                        {"return_outputs", trial.return_outputs}});
   const Message reply = parse_message(call(request.pack()));
   return {reply.head.at("wrong").get<bool>() ? Outcome::Wrong : Outcome::Ok, reply.head.at("milliseconds"),
@@ -113,7 +132,7 @@ Measurement Runner::measure(const Trial& trial) {
 
 BenchResult Runner::bench(const TensorMap& inputs, const BenchPlan& plan) {
   Message request = request_to("bench");
-  request.head.update({{"inputs", request.put(inputs)}, {"plan", plan}});
+  request.head.update({{"inputs", request.put(inputs)}, {"plan", plan}, {"entry", entry_}});
   return parse_message(call(request.pack())).head;
 }
 

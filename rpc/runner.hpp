@@ -38,13 +38,21 @@ class Runner {
   MachineInfo describe();
 
   /// Builds the package's programs and uploads its weights. The options' context, queue and reporter stay
-  /// behind, and of `cache_folder` only whether it is empty.
-  void load(const Package& package, const SessionOptions& options);
+  /// behind, and of `cache_folder` only whether it is empty. Returns Session::private_bytes.
+  std::vector<int64_t> load(const Package& package, const SessionOptions& options);
 
+  /// The variant that the last load took.
+  const VariantChoice& choice() const { return choice_; }
+
+  /// The entry point of the runs and benchmarks that follow, until the next load.
+  void use_entry(const std::string& entry) { entry_ = entry; }
   /// A guarded session is poisoned first.
   TensorMap run(const TensorMap& inputs);
+  /// As Session's.
+  void reset();
+  TensorMap states();
   /// Runs one step on these values, one for each of its inputs that does not lie in a constant.
-  Result run_step(size_t step, const std::vector<Tensor>& inputs);
+  Result run_step(size_t step, const std::vector<Tensor>& inputs, const SizeValues& sizes = {});
   Measurement measure(const Trial& trial);
   BenchResult bench(const TensorMap& inputs, const BenchPlan& plan);
 
@@ -59,6 +67,10 @@ class Runner {
   double timeout_seconds_, reconnect_seconds_;
   /// The last load, kept where it may have to be repeated.
   std::optional<Archive> loaded_;
+  std::string entry_;
+  VariantChoice choice_;
+  /// Whether the package has states, and whether a run has changed them, so that a new session would not do.
+  bool has_states_ = false, has_advanced_ = false;
 };
 
 }  // namespace tilewright

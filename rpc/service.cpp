@@ -1,8 +1,8 @@
 #include "rpc/service.hpp"
 
-#include "core/parallel.hpp"
 #include "ops/json_numbers.hpp"
 #include "runtime/host.hpp"
+#include "runtime/native/cores.hpp"
 #include "runtime/package_file.hpp"
 
 namespace tilewright {
@@ -46,16 +46,23 @@ Message Service::handle(const Message& request) {
       head, {"max_kernel_ms", "cutoff_ms", "effort_ms", "seconds", "relative", "per_element", "absolute"});
   const std::string action = head.at("do");
   if (action == "describe")
-    return {
-        MachineInfo{list_devices(), host_processor(), host_platform(), host_features(), available_cores()}};
+    return {MachineInfo{list_devices(), host_processor(), host_platform(), host_features(), usual_threads()}};
+  if (action == "run" || action == "measure" || action == "bench")
+    session().use_entry(head.value("entry", ""));
   if (action == "run") return run(request);
+  if (action == "reset" || action == "states") {
+    if (action == "reset") session().reset();
+    Message reply;
+    reply.head["states"] = reply.put(session().states());
+    return reply;
+  }
   if (action == "run_step") return run_step(request);
   if (action == "measure") return measure(request);
   if (action == "bench")
     return {run_bench(session(), request.get(head.at("inputs")), bench_plan(head.at("plan")))};
   if (action != "load") throw InputError("unknown request \"{}\"", action);
   load(request);
-  return {};
+  return {{{"private_bytes", session().private_bytes()}, {"choice", session().choice()}}};
 }
 
 Session& Service::session() {
@@ -72,7 +79,9 @@ void Service::load(const Message& request) {
                          .max_kernel_ms = head.at("max_kernel_ms"),
                          .max_launches_in_flight = count_in(head, "max_launches_in_flight"),
                          .guarded = head.at("guarded"),
-                         .reporter = reporter_};
+                         .reporter = reporter_,
+                         .seed = head.value("seed", uint64_t{0}),
+                         .variant = head.value("variant", "")};
   if (head.contains("simulate")) options.simulate = head["simulate"].get<DeviceProfile>();
   if (!head.at("cache").get<bool>()) options.cache_folder = "";
 
@@ -80,9 +89,8 @@ void Service::load(const Message& request) {
   if (device == context_device_) options.opencl_context = context_.get();
   session_.emplace(std::move(package), options);
   guarded_ = options.guarded;
-  if (auto* const context = static_cast<cl_context>(session_->opencl_context())) {
-    opencl::check(opencl::driver().clRetainContext(context), "clRetainContext");
-    context_.reset(context);
+  if (std::shared_ptr<void> context = session_->gpu_context()) {
+    context_ = std::move(context);
     context_device_ = device;
   }
 }
@@ -100,6 +108,8 @@ Message Service::run_step(const Message& request) {
   if (index >= package.steps.size()) throw InputError("the package has no step {}", index);
   const Step& step = package.steps[index];
   const std::vector<Tensor> inputs = request.get_list(request.head.at("inputs"));
+  session().use_entry("");
+  session().set_sizes(request.head.value("sizes", SizeValues()));
   auto next = inputs.begin();
   for (const View& view : step.inputs) {
     if (package.buffers[view.buffer].constant) continue;
@@ -110,6 +120,7 @@ Message Service::run_step(const Message& request) {
   std::vector<Tensor> outputs;
   outputs.reserve(step.outputs.size());
   for (const View& view : step.outputs) outputs.push_back(session().read(view));
+  session().set_sizes(package.preset);
   Message reply;
   reply.head = {{"outputs", reply.put_list(outputs)}, {"overran", !session().overrun_buffers(index).empty()}};
   return reply;

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "rpc/message.hpp"
-#include "runtime/opencl/driver.hpp"
 
 namespace tilewright {
 
@@ -23,7 +22,7 @@ class Service {
 
   Reporter reporter_;
   /// A context takes longer to create than a kernel to build, so the next session on the same device gets it.
-  opencl::Handle<cl_context> context_;
+  std::shared_ptr<void> context_;
   std::string context_device_;
   std::optional<Session> session_;
   bool guarded_ = false;

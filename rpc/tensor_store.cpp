@@ -8,6 +8,10 @@ namespace {
 
 /// Smaller tensors cost less to send than the round trip that asks for them.
 constexpr size_t kSmallestHashed = size_t{32} << 10;
+/// The tensors of a message up to this size are copied out of it, so that each can be dropped by itself.
+/// Those of a larger one, such as a package, stay where they came, and all of it is held until the last has
+/// been dropped.
+constexpr int64_t kLargestCopiedMessage = int64_t{16} << 20;
 constexpr std::string_view kMissingReply = R"({"missing":)";
 
 std::string hash_tensor(const Tensor& tensor) {
@@ -56,26 +60,34 @@ std::optional<Archive> TensorStore::complete(Message& request) {
       sent.push_back(index);
     } else if (const auto found = by_hash_.find(hashes[index]); found != by_hash_.end()) {
       entries_.splice(entries_.begin(), entries_, found->second);
-      request.tensors[index] = found->second->second;
+      request.tensors[index] = found->second->tensor;
     } else {
       missing.push_back(index);
     }
   }
-  for (const size_t index : sent) {
-    // A copy of its own, or one kept tensor would keep its whole message in memory.
-    request.tensors[index] = request.tensors[index].clone();
-    keep(hash_tensor(request.tensors[index]), request.tensors[index]);
-  }
+  keep(request, sent);
   if (missing.empty()) return std::nullopt;
   return Archive{to_text({{"missing", missing}})};
 }
 
-void TensorStore::keep(const std::string& hash, const Tensor& tensor) {
-  if (by_hash_.contains(hash)) return;
-  by_hash_[hash] = entries_.emplace(entries_.begin(), hash, tensor);
-  for (free_bytes_ -= tensor.type().bytes(); free_bytes_ < 0; entries_.pop_back()) {
-    free_bytes_ += entries_.back().second.type().bytes();
-    by_hash_.erase(entries_.back().first);
+void TensorStore::keep(const Message& request, const std::vector<size_t>& sent) {
+  std::shared_ptr<int64_t> whole = std::make_shared<int64_t>(0);
+  for (const size_t index : sent) *whole += request.tensors[index].type().bytes();
+  const bool copies = *whole <= kLargestCopiedMessage;
+  if (!copies && *whole > capacity_bytes_) return;
+  for (const size_t index : sent) {
+    const Tensor& tensor = request.tensors[index];
+    Entry entry{hash_tensor(tensor)};
+    if (by_hash_.contains(entry.hash)) continue;
+    entry.tensor = copies ? tensor.clone() : tensor;
+    if (copies || whole.use_count() == 1) free_bytes_ -= copies ? tensor.type().bytes() : *whole;
+    entry.held = copies ? std::make_shared<int64_t>(tensor.type().bytes()) : whole;
+    by_hash_[entry.hash] = entries_.insert(entries_.begin(), entry);
+  }
+  whole.reset();
+  for (; free_bytes_ < 0; entries_.pop_back()) {
+    if (entries_.back().held.use_count() == 1) free_bytes_ += *entries_.back().held;
+    by_hash_.erase(entries_.back().hash);
   }
 }
 

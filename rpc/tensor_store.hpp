@@ -16,18 +16,25 @@ Archive send_by_hash(const Archive& request, const std::function<Archive(const A
 /// The receiving side. Keeps the most recently used tensors that fit. Safe from any thread.
 class TensorStore {
  public:
-  explicit TensorStore(int64_t capacity_bytes) : free_bytes_(capacity_bytes) {}
+  explicit TensorStore(int64_t capacity_bytes)
+      : capacity_bytes_(capacity_bytes), free_bytes_(capacity_bytes) {}
 
   /// Puts back the tensors that `request` names by hash. If it cannot, returns the reply that asks for them.
   std::optional<Archive> complete(Message& request);
 
  private:
-  using Entries = std::list<std::pair<std::string, Tensor>>;
+  struct Entry {
+    std::string hash;
+    Tensor tensor;
+    /// The bytes that are freed once the last entry with this pointer has gone.
+    std::shared_ptr<int64_t> held;
+  };
+  using Entries = std::list<Entry>;
 
-  void keep(const std::string& hash, const Tensor& tensor);
+  void keep(const Message& request, const std::vector<size_t>& sent);
 
   std::mutex mutex_;
-  int64_t free_bytes_;
+  int64_t capacity_bytes_, free_bytes_;
   /// The most recently used first.
   Entries entries_;
   std::map<std::string, Entries::iterator> by_hash_;

@@ -38,7 +38,7 @@ double time_call(Function function) {
 std::vector<double> take_samples(Session& session, const Trial& trial, int count) {
   if (session.package().steps.size() == 1) return session.time_step(0, count, trial.evict_bytes);
   std::vector<double> samples(count);
-  for (double& sample : samples) sample = time_call([&] { session.execute(); });
+  for (double& sample : samples) sample = time_call([&] { session.rehearse(); });
   return samples;
 }
 
@@ -61,7 +61,8 @@ Measurement run_trial(Session& session, const Trial& trial) {
     const std::string fault = find_fault(session, {}, {});
     return fault.empty() ? Measurement{.milliseconds = milliseconds} : Measurement{Outcome::Wrong, 0, fault};
   }
-  TensorMap outputs = session.run(trial.inputs);
+  session.reset();
+  TensorMap outputs = session.rehearse(trial.inputs);
   Measurement measurement{.detail = find_fault(session, trial, outputs)};
   if (measurement.detail.empty()) {
     measurement.milliseconds = time_package(session, trial);
@@ -70,7 +71,13 @@ Measurement run_trial(Session& session, const Trial& trial) {
       measurement.step_milliseconds =
           session.profile(static_cast<int>(std::clamp(runs, kMinSamples, kMaxProfileRuns)));
     }
-    outputs = session.outputs();
+    // A scatter in place has left its traces.
+    const Package& package = session.package();
+    const bool is_spent =
+        !package.states.empty() || (package.steps.size() == 1 && !package.inputs.empty() &&
+                                    package.inputs[0].view.buffer == package.outputs[0].view.buffer);
+    if (is_spent) session.reset();
+    outputs = is_spent ? session.rehearse(trial.inputs) : session.outputs();
     measurement.detail = find_fault(session, trial, outputs);
   }
   if (!measurement.detail.empty()) {
@@ -83,7 +90,7 @@ Measurement run_trial(Session& session, const Trial& trial) {
 
 BenchResult run_bench(Session& session, const TensorMap& inputs, const BenchPlan& plan) {
   constexpr int kMinRuns = 5, kMaxRuns = 100'000, kMaxExtraRuns = 200;
-  for (int run = 0; run < plan.warmup_runs; ++run) session.run(inputs);
+  for (int run = 0; run < plan.warmup_runs; ++run) session.rehearse(inputs);
   BenchResult result{.threads = session.threads()};
   const Stopwatch total;
   const auto wants_more = [&](int64_t done) {
@@ -91,11 +98,11 @@ BenchResult run_bench(Session& session, const TensorMap& inputs, const BenchPlan
     return done < kMinRuns || (done < kMaxRuns && total.milliseconds() < plan.seconds * 1000);
   };
   while (wants_more(std::ssize(result.milliseconds)))
-    result.milliseconds.push_back(time_call([&] { session.run(inputs); }));
+    result.milliseconds.push_back(time_call([&] { session.rehearse(inputs); }));
 
   const int extra_runs = std::clamp(static_cast<int>(result.milliseconds.size() / 4), 1, kMaxExtraRuns);
   std::vector<double> resident(extra_runs);
-  for (double& sample : resident) sample = time_call([&] { session.execute(); });
+  for (double& sample : resident) sample = time_call([&] { session.rehearse(); });
   result.resident_milliseconds = median(resident);
   if (plan.profile) result.step_milliseconds = session.profile(std::max(extra_runs, 3));
   return result;

@@ -28,6 +28,8 @@ struct Trial {
   bool profile = false;
   /// For building, and again for checking and timing. Waiting for the device or a core does not count.
   double timeout_seconds = 20;
+  /// Empty for the default.
+  std::string entry;
 };
 
 enum class Outcome {
@@ -78,6 +80,7 @@ struct BenchResult {
   int threads = 1;
 };
 
+/// Every run starts from the states as they are.
 BenchResult run_bench(Session& session, const TensorMap& inputs, const BenchPlan& plan);
 
 }  // namespace tilewright

@@ -11,10 +11,10 @@
 #include <csignal>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "core/files.hpp"
 #include "core/process_clock.hpp"
-#include "rpc/service.hpp"
 #include "rpc/tensor_store.hpp"
 
 namespace tilewright {
@@ -25,31 +25,46 @@ constexpr int kParent = STDIN_FILENO;
 constexpr int64_t kWorkerStoreBytes = int64_t{256} << 20;
 constexpr double kLongestStretch = 100;
 constexpr uint64_t kLargestMessage = uint64_t{1} << 36;
+constexpr uint64_t kBufferBytes = uint64_t{128} << 10;
 
 /// Messages over a socket, each after its length, within one time limit. Throws CrashError if the other side
 /// has gone, and TimeoutError.
 class Pipe {
  public:
-  Pipe(int socket, pid_t other, double timeout_seconds, double longest_stretch)
+  Pipe(int socket, pid_t other, double timeout_seconds, double longest_stretch,
+       std::function<void()> on_wait = {})
       : socket_(socket),
+        on_wait_(std::move(on_wait)),
         timeout_seconds_(timeout_seconds),
         longest_stretch_(longest_stretch),
         clock_(other) {}
 
   void send(const Archive& message) {
-    const std::string bytes = pack_archive(message, kMessageFormat);
-    const uint64_t size = bytes.size();
-    send_bytes(std::as_bytes(std::span(&size, 1)));
-    send_bytes(bytes_of(bytes));
+    // The many short pieces go together.
+    const uint64_t size = packed_size(message, kMessageFormat);
+    std::string pending(text_of(std::as_bytes(std::span(&size, 1))));
+    write_archive(message, kMessageFormat, [&](std::span<const std::byte> piece) {
+      if (pending.size() + piece.size() <= kBufferBytes) {
+        pending += text_of(piece);
+        return;
+      }
+      send_bytes(bytes_of(std::exchange(pending, {})));
+      send_bytes(piece);
+    });
+    send_bytes(bytes_of(pending));
   }
 
-  Archive receive() {
+  Inbox receive() {
     uint64_t size = 0;
     receive_bytes(std::as_writable_bytes(std::span(&size, 1)));
     if (size > kLargestMessage) throw CrashError("the worker's reply is damaged");
-    std::string bytes(size, '\0');
-    receive_bytes(std::as_writable_bytes(std::span(bytes)));
-    return unpack_archive(bytes, kMessageFormat);
+    Inbox inbox(size);
+    for (std::vector<std::byte> buffer; size > 0; size -= buffer.size()) {
+      buffer.resize(std::min(size, kBufferBytes));
+      receive_bytes(buffer);
+      inbox.append(buffer);
+    }
+    return inbox;
   }
 
  private:
@@ -72,32 +87,27 @@ class Pipe {
     if (clock_.has_passed(timeout_seconds_) || waited >= longest_stretch_ * timeout_seconds_)
       throw TimeoutError("timed out: the worker was killed after {} s", timeout_seconds_);
     pollfd waiting{socket_, event, 0};
-    poll(&waiting, 1, static_cast<int>(std::clamp((timeout_seconds_ - waited) * 1000, 20.0, 60e3)));
+    const double longest_ms = on_wait_ ? kWaitingMs : 60e3;
+    const int ready =
+        poll(&waiting, 1, static_cast<int>(std::clamp((timeout_seconds_ - waited) * 1000, 20.0, longest_ms)));
+    if (ready == 0 && on_wait_) on_wait_();
     return 0;
   }
 
   int socket_;
+  std::function<void()> on_wait_;
   double timeout_seconds_, longest_stretch_;
   ProcessClock clock_;
 };
 
-std::filesystem::path agent_beside_this_code() {
-  std::error_code ignored;
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(&agent_beside_this_code), &library) != 0 &&
-      library.dli_fname != nullptr) {
-    // For a program, this is the name that it was called by, which may have no folder or be a link.
-    auto beside = std::filesystem::path(library.dli_fname).parent_path() / "tilewright-agent";
-    if (beside.is_absolute() && exists(beside, ignored)) return beside;
-  }
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "tilewright-agent";
-}
+constexpr const char* kAgent = "tilewright-agent";
 
-Archive serve(Service& service, TensorStore& store, const Archive& received) {
+Archive serve(const std::function<Message(const Message&)>& handle, TensorStore& store,
+              const Inbox& received) {
   try {
-    Message request = parse_message(received);
+    Message request = parse_message(received.open());
     if (auto asking = store.complete(request)) return *asking;
-    return service.handle(request).pack();
+    return handle(request).pack();
   } catch (const std::exception&) {
     return current_error_reply();
   }
@@ -105,7 +115,7 @@ Archive serve(Service& service, TensorStore& store, const Archive& received) {
 
 }  // namespace
 
-void serve_parent() {
+void serve_parent(const std::function<Message(const Message&)>& handle) {
   // An agent's connections would otherwise stay open in here.
   for (int descriptor = STDERR_FILENO + 1; descriptor < 1024; ++descriptor) close(descriptor);
   const rlimit no_core_files{0, 0};
@@ -117,11 +127,10 @@ void serve_parent() {
     _exit(0);
   }).detach();
 
-  Service service;
   TensorStore store(kWorkerStoreBytes);
   try {
     for (Pipe pipe(kParent, getppid(), std::numeric_limits<double>::infinity(), 1);;)
-      pipe.send(serve(service, store, pipe.receive()));
+      pipe.send(serve(handle, store, pipe.receive()));
   } catch (const std::exception&) {
     _exit(1);
   }
@@ -132,13 +141,28 @@ std::filesystem::path worker_program(const std::filesystem::path& usual) {
   return chosen != nullptr && *chosen != '\0' ? chosen : usual;
 }
 
+std::filesystem::path installed_program(const std::string& name) {
+  std::error_code ignored;
+  const auto own_folder = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&installed_program), &library);
+  // For a program, this is the name that it was called by, which may have no folder or be a link.
+  const auto folder =
+      std::filesystem::path(library.dli_fname != nullptr ? library.dli_fname : "").parent_path();
+  const auto chosen_folder = absolute(worker_program("/"), ignored).parent_path();
+  for (const auto& place : {folder, folder / "../bin", folder / "../../bin", own_folder, chosen_folder}) {
+    if (place.is_absolute() && is_regular_file(place / name, ignored)) return place / name;
+  }
+  return own_folder / name;
+}
+
 bool has_local_worker() {
   std::error_code ignored;
-  return !worker_program({}).empty() || exists(agent_beside_this_code(), ignored);
+  return !worker_program({}).empty() || exists(installed_program(kAgent), ignored);
 }
 
 std::unique_ptr<Channel> open_worker() {
-  return std::make_unique<WorkerProcess>(worker_program(agent_beside_this_code()), true, kLongestStretch);
+  return std::make_unique<WorkerProcess>(worker_program(installed_program(kAgent)), true, kLongestStretch);
 }
 
 void WorkerProcess::start() {
@@ -186,23 +210,32 @@ int WorkerProcess::stop() {
   return status;
 }
 
+bool WorkerProcess::was_interrupted() {
+  const std::scoped_lock lock(mutex_);
+  return interrupted_;
+}
+
 void WorkerProcess::interrupt() {
   const std::scoped_lock lock(mutex_);
   interrupted_ = true;
   if (process_ != 0) shutdown(socket_, SHUT_RDWR);
 }
 
-Archive WorkerProcess::call(const Archive& request, double timeout_seconds) {
+Archive WorkerProcess::call(const Archive& request, double timeout_seconds,
+                            const std::function<void()>& on_wait) {
   start();
-  Pipe pipe(socket_, process_, timeout_seconds, longest_stretch_);
+  Pipe pipe(socket_, process_, timeout_seconds, longest_stretch_, on_wait);
   const auto exchange = [&](const Archive& message) {
     pipe.send(message);
-    return pipe.receive();
+    return pipe.receive().open();
   };
   try {
     return by_hash_ ? send_by_hash(request, exchange) : exchange(request);
   } catch (const CrashError&) {
     const int status = stop();
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && !was_interrupted())
+      throw CrashError(
+          "the worker crashed: it was killed from outside, as happens when its machine runs out of memory");
     if (WIFSIGNALED(status)) throw CrashError("the worker crashed: {}", strsignal(WTERMSIG(status)));
     throw CrashError("the worker ended with status {}", WEXITSTATUS(status));
   } catch (...) {

@@ -1,4 +1,4 @@
-// A Service in a process of its own, where a kernel that crashes or hangs harms nothing else.
+// A Service, or the compiler, in a process of its own, where a crash or a hang harms nothing else.
 #pragma once
 
 #include <sys/types.h>
@@ -6,14 +6,17 @@
 #include <mutex>
 
 #include "rpc/channel.hpp"
+#include "rpc/message.hpp"
 
 namespace tilewright {
 
-/// The argument that makes tilewright-agent a worker.
+/// The argument that makes tilewright-agent, or tilewright, a worker.
 inline constexpr const char* kWorkerArgument = "--worker";
 
-/// The worker's main function. It serves its parent, and ends when that does.
-[[noreturn]] void serve_parent();
+inline constexpr double kWaitingMs = 250;
+
+/// The worker's main function. It answers its parent's requests with `handle`, and ends when the parent does.
+[[noreturn]] void serve_parent(const std::function<Message(const Message&)>& handle);
 
 /// The parent's side.
 class WorkerProcess : public Channel {
@@ -27,12 +30,17 @@ class WorkerProcess : public Channel {
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() override { stop(); }
 
-  Archive call(const Archive& request, double timeout_seconds) override;
+  Archive call(const Archive& request, double timeout_seconds) override {
+    return call(request, timeout_seconds, {});
+  }
+  /// Calls `on_wait` every kWaitingMs until the reply comes. If that throws, the worker is killed.
+  Archive call(const Archive& request, double timeout_seconds, const std::function<void()>& on_wait);
   void reset() override { stop(); }
   void interrupt() override;
 
  private:
   void start();
+  bool was_interrupted();
   /// Kills the worker, and returns its status as waitpid gives it.
   int stop();
 
@@ -48,6 +56,10 @@ class WorkerProcess : public Channel {
 
 /// $TILEWRIGHT_WORKER if it is set, or else `usual`.
 std::filesystem::path worker_program(const std::filesystem::path& usual);
+
+/// The program of this name that was installed with this code: beside it, or in the bin folder next to its
+/// own.
+std::filesystem::path installed_program(const std::string& name);
 
 /// Whether `open_worker` has a program to start.
 bool has_local_worker();

@@ -1,11 +1,11 @@
 #include "runtime/archive.hpp"
 
 #include <cstring>
-#include <functional>
 
 #include "core/files.hpp"
 #include "core/hash.hpp"
 #include "ops/limits.hpp"
+#include "runtime/mapped_file.hpp"
 #include "runtime/pages.hpp"
 
 namespace tilewright {
@@ -15,12 +15,11 @@ constexpr size_t kWord = sizeof(uint64_t);
 /// The signature, the version and the total size.
 constexpr size_t kHeaderBytes = 3 * kWord;
 
-using Sink = std::function<void(std::span<const std::byte>)>;
-
 size_t padding_after(size_t position) { return -position % Tensor::kAlignment; }
 
 /// Everything but the hash. Returns the number of bytes.
-uint64_t write_body(const Archive& archive, const ArchiveFormat& format, uint64_t total, const Sink& sink) {
+uint64_t write_body(const Archive& archive, const ArchiveFormat& format, uint64_t total,
+                    const ByteSink& sink) {
   uint64_t position = 0;
   const auto put = [&](std::span<const std::byte> bytes) {
     sink(bytes);
@@ -41,19 +40,6 @@ uint64_t write_body(const Archive& archive, const ArchiveFormat& format, uint64_
     put(tensor.bytes());
   }
   return position;
-}
-
-uint64_t total_size(const Archive& archive, const ArchiveFormat& format) {
-  return write_body(archive, format, 0, [](auto) {}) + Hasher::kDigits;
-}
-
-void write_archive(const Archive& archive, const ArchiveFormat& format, const Sink& sink) {
-  Hasher hasher;
-  write_body(archive, format, total_size(archive, format), [&](std::span<const std::byte> bytes) {
-    hasher.add(bytes);
-    sink(bytes);
-  });
-  sink(bytes_of(hasher.digest()));
 }
 
 class Cursor {
@@ -132,9 +118,22 @@ std::string read_start(std::ifstream& file) {
 
 }  // namespace
 
+uint64_t packed_size(const Archive& archive, const ArchiveFormat& format) {
+  return write_body(archive, format, 0, [](auto) {}) + Hasher::kDigits;
+}
+
+void write_archive(const Archive& archive, const ArchiveFormat& format, const ByteSink& sink) {
+  Hasher hasher;
+  write_body(archive, format, packed_size(archive, format), [&](std::span<const std::byte> bytes) {
+    hasher.add(bytes);
+    sink(bytes);
+  });
+  sink(bytes_of(hasher.digest()));
+}
+
 std::string pack_archive(const Archive& archive, const ArchiveFormat& format) {
   std::string packed;
-  packed.reserve(total_size(archive, format));
+  packed.reserve(packed_size(archive, format));
   write_archive(archive, format, [&](std::span<const std::byte> bytes) { packed += text_of(bytes); });
   return packed;
 }
@@ -152,16 +151,21 @@ Archive unpack_archive(std::string_view bytes, const ArchiveFormat& format) {
   return parse(memory, bytes.size(), format);
 }
 
+Archive unpack_in_place(const std::shared_ptr<std::byte>& memory, size_t size, const ArchiveFormat& format) {
+  check_header(text_of({memory.get(), size}), size, format);
+  return parse(memory, size, format);
+}
+
 Archive load_archive(const std::filesystem::path& path, const ArchiveFormat& format) {
   std::ifstream file = open_file(path);
   try {
     const std::streamoff size = file.seekg(0, std::ios::end).tellg();
     file.seekg(0);
     check_header(read_start(file), size, format);
-    const std::shared_ptr<std::byte> memory = allocate_pages(size);
-    if (!file.seekg(0).read(reinterpret_cast<char*>(memory.get()), size))
-      throw InputError("the {} is truncated", format.name);
-    return parse(memory, size, format);
+    const auto mapped = std::make_shared<const MappedFile>(path);
+    Archive archive = unpack_in_place({mapped, mapped->bytes().data()}, mapped->bytes().size(), format);
+    archive.file = mapped;
+    return archive;
   } catch (const InputError& error) {
     throw InputError("cannot load {}: {}", path.string(), error.what());
   }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,10 +24,20 @@ struct ArchiveFormat {
   std::string_view name;
 };
 
+class MappedFile;
+
 struct Archive {
   std::string text;
   std::vector<Tensor> tensors;
+  /// Where the tensors lie, if it was loaded.
+  std::shared_ptr<const MappedFile> file;
 };
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// Hands the archive to `sink` piece by piece, with no copy of its tensors. That makes `packed_size` bytes.
+void write_archive(const Archive& archive, const ArchiveFormat& format, const ByteSink& sink);
+uint64_t packed_size(const Archive& archive, const ArchiveFormat& format);
 
 std::string pack_archive(const Archive& archive, const ArchiveFormat& format);
 
@@ -36,6 +47,10 @@ void save_archive(const Archive& archive, const ArchiveFormat& format, const std
 /// Anything foreign, newer, truncated or altered is an InputError. The tensors share one copy of `bytes`.
 Archive unpack_archive(std::string_view bytes, const ArchiveFormat& format);
 
+/// The same with no copy: the tensors lie in `memory`, which starts on a multiple of 64 bytes.
+Archive unpack_in_place(const std::shared_ptr<std::byte>& memory, size_t size, const ArchiveFormat& format);
+
+/// Maps the file.
 Archive load_archive(const std::filesystem::path& path, const ArchiveFormat& format);
 
 /// Whether the file can be read, and starts with the format's signature.

@@ -3,28 +3,34 @@
 
 #include <span>
 
-#include "runtime/opencl/driver.hpp"
-#include "runtime/package.hpp"
+#include "runtime/gpu.hpp"
 
 namespace tilewright {
 
 struct Binding {
   const View* view = nullptr;
   bool is_input = false;
+  /// For an input, the type of what the memory holds. It is live until the caller has given its shape.
+  TensorType type;
+  size_t bytes = 0;
   std::span<std::byte> host;
-  opencl::Handle<cl_mem> device;
-  /// The cl_mem that `device` is, or is a part of.
-  cl_mem device_root = nullptr;
+  GpuMemory device;
+  /// The buffer that `device` is, or is a part of.
+  const void* device_root = nullptr;
+  /// `host` as the device's buffer, where the two share memory.
+  GpuMemory borrowed;
   /// Whether the memory is aligned for kernels, and allows them the access that they need.
   bool is_usable = false;
   /// True if kernels use the memory itself; otherwise it is copied at each run.
   bool in_place = false;
 };
 
-// An unknown name, or too little memory, is an InputError.
+// An unknown name, or too little memory for a fixed size, is an InputError.
 
-Binding host_binding(const Package& package, const std::string& name, std::span<std::byte> memory);
-Binding device_binding(const Package& package, const std::string& name, cl_mem memory, cl_context context);
+Binding host_binding(const Package& package, const Entry& entry, const std::string& name,
+                     std::span<std::byte> memory, Gpu* gpu);
+Binding device_binding(const Package& package, const Entry& entry, const std::string& name, void* memory,
+                       Gpu* gpu);
 
 /// Whether kernels can use the binding's memory in place, beside these other bindings.
 bool fits_in_place(const Package& package, const Binding& binding,

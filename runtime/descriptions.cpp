@@ -21,6 +21,7 @@ std::string describe_step(const Package& package, size_t step) {
   const Step& described = package.steps.at(step);
   if (described.kind == StepKind::Transfer)
     return fmt::format("step {} (a copy to or from the device)", step);
+  if (!described.computes()) return fmt::format("step {} (a {})", step, described.schedule);
   return fmt::format("kernel {} ({}{}{}{}{})", step, describe_layers(described.layers),
                      described.layers.empty() ? "" : "; ", described.target,
                      described.schedule.empty() ? "" : " ", described.schedule);

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "core/error.hpp"
-#include "runtime/opencl/driver.hpp"
 
 namespace tilewright {
 namespace {
@@ -27,15 +26,12 @@ bool DeviceProfile::has_extension(std::string_view name) const {
   return std::find(extensions.begin(), extensions.end(), name) != extensions.end();
 }
 
-std::vector<DeviceProfile> list_devices() {
-  std::vector<DeviceProfile> profiles;
-  for (const opencl::Device& device : opencl::driver().devices) profiles.push_back(device.profile);
-  return profiles;
-}
-
 size_t select_device(const std::vector<DeviceProfile>& devices, std::string_view selector) {
-  if (devices.empty())
-    throw DeviceError("no OpenCL device was found: install a driver, or use the target cpu");
+  if (devices.empty()) {
+    const std::string why = why_no_devices();
+    throw DeviceError("no OpenCL device was found: {}",
+                      why.empty() ? "install a driver, or use the target cpu" : why);
+  }
   size_t index = 0;
   const char* const end = std::to_address(selector.end());
   const auto parsed = std::from_chars(std::to_address(selector.begin()), end, index);

@@ -31,6 +31,8 @@ struct DeviceProfile {
   /// The widths that intel_reqd_sub_group_size accepts.
   std::vector<int64_t> subgroup_sizes;
   std::vector<std::string> extensions;
+  /// The major number of an NVIDIA GPU's compute capability, and 0 for any other device.
+  int64_t compute_capability = 0;
 
   /// True for a profile that stands for a device which is not here. Its timings are another device's.
   bool simulated = false;
@@ -43,6 +45,9 @@ struct DeviceProfile {
 
 /// The OpenCL devices of all platforms, in a fixed order. Empty where there is no driver.
 std::vector<DeviceProfile> list_devices();
+
+/// Where there are none: what is wrong with the drivers that are installed. Empty if there is no sign of one.
+std::string why_no_devices();
 
 /// The position in `devices` of the one that `selector` names, by index or by a part of its name. An empty
 /// selector picks the best: a GPU before anything else. A selector that matches none is an InputError, and an

@@ -1,15 +1,17 @@
 #include "runtime/executor.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 #include <utility>
 
-#include "core/parallel.hpp"
 #include "core/timing.hpp"
 #include "ops/interpreter.hpp"
+#include "ops/live_sizes.hpp"
 #include "runtime/descriptions.hpp"
-#include "runtime/opencl/program_cache.hpp"
+#include "runtime/index_checks.hpp"
+#include "runtime/native/cores.hpp"
 #include "runtime/pages.hpp"
 #include "runtime/requirements.hpp"
 
@@ -17,85 +19,76 @@ namespace tilewright {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-/// Mali-G610 fails or hangs with a long queue. A desktop GPU needs one, to hide the time of a launch.
-constexpr int kIntegratedLaunchesInFlight = 32;
-constexpr int kDiscreteLaunchesInFlight = 1024;
-
-bool can_run(const Package& package, const DeviceProfile& device) {
-  try {
-    check_device_limits(package, device);
-    return true;
-  } catch (const LimitError&) {
-    return false;
-  }
-}
-
-const opencl::Device& choose_device(const Package& package, const std::string& selector) {
-  const std::vector<opencl::Device>& devices = opencl::driver().devices;
-  const opencl::Device& selected = devices.at(select_device(list_devices(), selector));
-  if (!selector.empty()) return selected;
-  for (const opencl::Device& device : devices) {
-    if (package.device && package.device->device_name == device.profile.device_name &&
-        package.device->platform_name == device.profile.platform_name) {
-      return device;
-    }
-  }
-  if (can_run(package, selected.profile)) return selected;
-  for (const opencl::Device& device : devices) {
-    if (can_run(package, device.profile)) return device;
-  }
-  return selected;
-}
 
 }  // namespace
 
-Executor::Executor(Package package, const SessionOptions& options) : package_(std::move(package)) {
+Executor::Executor(Package package, const SessionOptions& options)
+    : package_(std::move(package)),
+      cursor_(package_, sizes_, [this](const View& view) { return read_condition(view); }) {
   if (options.threads < 0 || options.threads > kMaxThreads)
     throw InputError("expected from 1 to {} threads, got {}", kMaxThreads, options.threads);
   check_processor(package_);
-  if (uses_opencl(package_)) open_device(options);
+  if (uses_opencl(package_)) {
+    gpu_ = open_gpu(package_, options);
+    device_ = options.simulate.value_or(gpu_->profile());
+    gpu_->build(package_, options);
+  }
 
-  storage_.emplace(package_, queue(), options.guarded);
+  storage_.emplace(package_, gpu(), options.guarded);
   for (Buffer& buffer : package_.buffers) {
     if (buffer.constant) buffer.constant = Tensor();
+    buffer.recipe.reset();
   }
+  package_.file.reset();
+  package_.self_test.reset();
   for (Step& step : package_.steps) {
     if (step.kind == StepKind::Kernel) step.graph = {};
+    auto& slots = launch_sizes_.emplace_back();
+    for (const Launch& launch : step.launches) {
+      slots.push_back({sizes_.add(launch.live_groups.is_live() ? launch.live_groups : Size(launch.groups[0])),
+                       sizes_.add(launch.scalars)});
+      slots.back().given.resize(launch.scalars.size());
+    }
   }
   if (!package_.native_library.empty()) {
     library_.emplace(std::exchange(package_.native_library, {}));
-    threads_ = options.threads > 0 ? options.threads : std::clamp(package_.threads, 1, available_cores());
-    pool_.emplace(threads_);
+    threads_ = options.threads > 0 ? options.threads : std::clamp(package_.threads, 1, usual_threads());
+    restart_threads();
   }
   set_arguments();
-  if (kernels_ && (options.max_kernel_ms > 0 || package_.max_kernel_ms > 0)) {
-    kernels_->slice(options.max_kernel_ms > 0 ? options.max_kernel_ms : package_.max_kernel_ms);
-    storage_->reset();
-  }
+  if (gpu_)
+    prepare_device_launches(options.max_kernel_ms > 0 ? options.max_kernel_ms : package_.max_kernel_ms);
+  sizes_.set(package_.preset);
   finish();
 }
 
-void Executor::open_device(const SessionOptions& options) {
-  if (options.simulate) check_device_limits(package_, *options.simulate);
-  auto* const context = static_cast<cl_context>(options.opencl_context);
-  auto* const queue = static_cast<cl_command_queue>(options.opencl_queue);
-  const opencl::Device& device = context != nullptr || queue != nullptr
-                                     ? opencl::Queue::device_of(context, queue)
-                                     : choose_device(package_, options.device);
-  check_device_limits(package_, device.profile);
-  device_ = options.simulate.value_or(device.profile);
-  queue_.emplace(device, context, queue);
+void Executor::prepare_device_launches(double max_kernel_ms) {
+  for (size_t step = 0; step < package_.steps.size(); ++step) {
+    std::vector<SlicedLaunch>& prepared = device_launches_.emplace_back();
+    for (const Launch& launch : package_.steps[step].launches) {
+      prepared.push_back({step, prepared.size(), launch.groups});
+      if (max_kernel_ms <= 0 || package_.programs[launch.program].runs_on != Memory::Device) continue;
+      try {
+        if (const auto& samples = package_.steps[step].samples; !samples.empty()) sizes_.set(samples.back());
+        prepared.back().groups[0] = update(step, prepared.size() - 1);
+        prepared.back().fit(*gpu_, max_kernel_ms);
+      } catch (const DeviceError& error) {
+        throw DeviceError("{}: {}", describe_step(package_, step), error.what());
+      }
+    }
+  }
+  if (max_kernel_ms > 0) storage_->reset();
+}
 
-  int in_flight =
-      device.integrated || options.simulate ? kIntegratedLaunchesInFlight : kDiscreteLaunchesInFlight;
-  // Slices that are sent together run as one job, and the screen would get no turn between them.
-  if (options.max_kernel_ms > 0 || package_.max_kernel_ms > 0) in_flight = 2;
-  queue_->limit_launches_in_flight(options.max_launches_in_flight > 0 ? options.max_launches_in_flight
-                                                                      : in_flight);
-  // An event for each launch would slow a discrete GPU down, which runs a small kernel in microseconds.
-  if (device.integrated || options.guarded) queue_->watch_launches();
-  opencl::ProgramCache cache(options.cache_folder.value_or(opencl::default_cache_folder(device.profile)));
-  kernels_.emplace(package_, *queue_, cache, options.reporter);
+void Executor::forget_threads() {
+  // Destroying the pool would wait for threads that this process never had.
+  // NOLINTNEXTLINE(bugprone-unused-return-value)
+  pool_.release();
+}
+
+void Executor::restart_threads() {
+  forget_threads();
+  if (library_) pool_ = std::make_unique<ThreadPool>(threads_, fast_cores());
 }
 
 void Executor::replace(BufferId buffer, void* address_or_memory) {
@@ -104,7 +97,7 @@ void Executor::replace(BufferId buffer, void* address_or_memory) {
 }
 
 void Executor::set_arguments() {
-  if (kernels_) kernels_->set_arguments(*storage_);
+  if (gpu_) gpu_->set_arguments(storage_->device_memories());
   native_launches_.clear();
   for (const Step& step : package_.steps) {
     auto& prepared = native_launches_.emplace_back(step.launches.size());
@@ -116,6 +109,7 @@ void Executor::set_arguments() {
       prepared[index].entry = library_->find(program.entry);
       for (const BufferId buffer : launch.arguments)
         prepared[index].arguments.push_back(storage_->host_address(buffer));
+      prepared[index].arguments.resize(launch.arguments.size() + launch.scalars.size());
     }
   }
   arguments_are_set_ = true;
@@ -129,7 +123,11 @@ int64_t Executor::start(size_t step) {
     switch (planned.kind) {
       case StepKind::Kernel: return start_kernel(step);
       case StepKind::Reference: interpret_step(planned); break;
-      case StepKind::Transfer: storage_->transfer(planned.inputs[0].buffer, planned.outputs[0].buffer); break;
+      case StepKind::Transfer:
+        storage_->transfer(planned.inputs[0].at(sizes()), planned.outputs[0].buffer);
+        break;
+      case StepKind::Check: check_indices(planned, read(planned.inputs[0]), sizes()); break;
+      case StepKind::Loop: break;
     }
   } catch (const DeviceError& error) {
     throw DeviceError("{}: {}", describe_step(package_, step), error.what());
@@ -137,41 +135,72 @@ int64_t Executor::start(size_t step) {
   return 0;
 }
 
+int64_t Executor::update(size_t step, size_t launch) {
+  LaunchSizes& slots = launch_sizes_[step][launch];
+  NativeLaunch& native = native_launches_[step][launch];
+  for (size_t position = 0; position < slots.scalars.size(); ++position) {
+    const auto value = static_cast<int32_t>(sizes_[slots.scalars[position]]);
+    if (native.entry != nullptr) {
+      std::span(native.arguments).last(slots.scalars.size())[position] =
+          std::bit_cast<void*>(intptr_t{value});
+    } else if (slots.given[position] != value) {
+      gpu_->set_scalar(step, launch, position, value);
+      slots.given[position] = value;
+    }
+  }
+  return sizes_[slots.groups];
+}
+
+bool Executor::read_condition(const View& view) {
+  if (queued_) finish();
+  return read(view).to_integers().at(0) != 0;
+}
+
 int64_t Executor::start_kernel(size_t step) {
   const std::vector<Launch>& launches = package_.steps[step].launches;
   int64_t queued = 0;
   for (size_t index = 0; index < launches.size(); ++index) {
     const NativeLaunch& native = native_launches_[step][index];
+    const int64_t groups = update(step, index);
+    if (groups <= 0) continue;
     if (native.entry == nullptr) {
-      queued_ = {queued_ ? queued_->first : step, step};
-      queued += kernels_->enqueue(step, index);
+      queued_ = {queued_ ? std::min(queued_->first, step) : step, step};
+      device_launches_[step][index].groups[0] = groups;
+      queued += device_launches_[step][index].enqueue(*gpu_);
     } else {
-      run_native(native, launches[index]);
+      run_native(native, groups);
     }
   }
   return queued;
 }
 
-void Executor::run_native(const NativeLaunch& native, const Launch& launch) {
-  const int32_t status =
-      pool_->run(native.entry, native.arguments.data(), static_cast<int32_t>(launch.groups[0]));
+void Executor::run_native(const NativeLaunch& native, int64_t tasks) {
+  if (tasks <= 0) return;
+  const int32_t status = pool_->run(native.entry, native.arguments.data(), static_cast<int32_t>(tasks));
   if (status != 0) throw DeviceError("its native code failed with status {}", status);
 }
 
 void Executor::interpret_step(const Step& step) {
   std::vector<Tensor> inputs;
   inputs.reserve(step.inputs.size());
-  for (const View& view : step.inputs) inputs.push_back(storage_->read(view));
-  const std::vector<Tensor> outputs = interpret_in_order(step.graph, inputs);
+  for (const View& view : step.inputs) inputs.push_back(read(view));
+  SizeValues known = sizes();
+  const std::vector<Tensor> outputs = interpret_part(step.graph, inputs, known);
+  SizeValues found;
+  for (const Node& node : step.graph.nodes()) {
+    for (const Symbol& symbol : symbols_found_by(step.graph, node))
+      found[symbol.name] = known.at(symbol.name);
+  }
+  if (!found.empty()) cursor_.learn(found);
   for (size_t index = 0; index < outputs.size(); ++index)
-    storage_->write(step.outputs.at(index), outputs[index]);
+    storage_->write(step.outputs.at(index).at(sizes()), outputs[index]);
 }
 
 void Executor::finish() {
-  if (!queue_) return;
+  if (!gpu_) return;
   const auto queued = std::exchange(queued_, std::nullopt);
   try {
-    queue_->finish();
+    gpu_->finish();
   } catch (const DeviceError& error) {
     if (!queued) throw;
     const std::string first = describe_step(package_, queued->first);
@@ -183,7 +212,7 @@ void Executor::finish() {
 
 void Executor::abandon() noexcept {
   queued_.reset();
-  if (queue_) queue_->abandon();
+  if (gpu_) gpu_->abandon();
 }
 
 bool Executor::is_on_device(size_t step) const {
@@ -191,36 +220,58 @@ bool Executor::is_on_device(size_t step) const {
   return !launches.empty() && launches.front().entry == nullptr;
 }
 
-std::vector<double> Executor::time(const std::vector<size_t>& steps, int64_t evict_bytes) {
+Executor::Timings Executor::time_run(const std::function<void()>& begin, const NextStep& next) {
+  begin();
   if (!arguments_are_set_) set_arguments();
-  if (std::none_of(steps.begin(), steps.end(), [&](size_t step) { return is_on_device(step); })) {
-    const bool is_one_step = !steps.empty() && std::ranges::count(steps, steps[0]) == std::ssize(steps);
-    return evict_bytes > 0 && is_one_step ? time_on_cold_weights(steps[0], steps.size(), evict_bytes)
-                                          : time_by_wall_clock(steps);
+  if (gpu_) {
+    if (std::optional<Timings> timings = time_by_device_clock(next, 0)) return *timings;
+    begin();
   }
-  std::vector<double> milliseconds;
+  Timings timings;
+  while (const std::optional<size_t> step = next())
+    timings.emplace_back(*step, time_by_wall_clock(*step, 1)[0]);
+  return timings;
+}
+
+std::vector<double> Executor::time_step(size_t step, size_t repeats, int64_t evict_bytes) {
+  if (!arguments_are_set_) set_arguments();
+  if (repeats == 0) return {};
+  if (!is_on_device(step))
+    return evict_bytes > 0 ? time_on_cold_weights(step, repeats, evict_bytes)
+                           : time_by_wall_clock(step, repeats);
+  size_t runs = 0;
+  const std::optional<Timings> timings = time_by_device_clock(
+      [&] { return runs++ < repeats ? std::optional(step) : std::nullopt; }, evict_bytes);
+  if (!timings) return time_by_wall_clock(step, repeats);
+  std::vector<double> milliseconds(repeats);
+  std::ranges::transform(*timings, milliseconds.begin(), &Timings::value_type::second);
+  return milliseconds;
+}
+
+std::optional<Executor::Timings> Executor::time_by_device_clock(const NextStep& next, int64_t evict_bytes) {
+  Timings timings;
   std::vector<int64_t> launch_counts;
   const auto filler_bytes =
       static_cast<size_t>(std::clamp<int64_t>(evict_bytes, 0, device_->max_alloc) / 4 * 4);
-  const auto filler = filler_bytes > 0 ? queue_->create_buffer(filler_bytes) : opencl::Handle<cl_mem>();
-  queue_->start_recording();
-  for (const size_t step : steps) {
-    if (filler_bytes > 0) queue_->fill(filler.get(), filler_bytes, 0x9E3779B9);
-    if (!is_on_device(step)) finish();
+  const GpuMemory filler = filler_bytes > 0 ? gpu_->allocate(filler_bytes) : nullptr;
+  gpu_->start_timing();
+  while (const std::optional<size_t> step = next()) {
+    if (filler_bytes > 0) gpu_->fill(filler.get(), filler_bytes, 0x9E3779B9);
+    if (!is_on_device(*step)) finish();
     const Stopwatch stopwatch;
-    launch_counts.push_back(start(step));
-    milliseconds.push_back(stopwatch.milliseconds());
+    launch_counts.push_back(start(*step));
+    timings.emplace_back(*step, stopwatch.milliseconds());
   }
   finish();
-  const std::vector<double> launches = queue_->stop_recording();
-  if (std::count(launches.begin(), launches.end(), 0.0) > 0) return time_by_wall_clock(steps);
-  auto next = launches.begin();
-  for (size_t index = 0; index < steps.size(); ++index) {
-    if (is_on_device(steps[index]))
-      milliseconds[index] = std::accumulate(next, next + launch_counts[index], 0.0);
-    next += launch_counts[index];
+  const std::vector<double> launches = gpu_->stop_timing();
+  if (std::count(launches.begin(), launches.end(), 0.0) > 0) return std::nullopt;
+  auto first = launches.begin();
+  for (size_t index = 0; index < timings.size(); ++index) {
+    if (is_on_device(timings[index].first))
+      timings[index].second = std::accumulate(first, first + launch_counts[index], 0.0);
+    first += launch_counts[index];
   }
-  return milliseconds;
+  return timings;
 }
 
 // Each run reads a copy of the weights that was last touched `evict_bytes` ago. Writing other memory between
@@ -238,7 +289,7 @@ std::vector<double> Executor::time_on_cold_weights(size_t step, size_t repeats, 
     }
   }
   const int64_t bytes = std::min(evict_bytes, kMostEvicted);
-  if (stride == 0 || 2 * stride > bytes) return time_by_wall_clock(std::vector(repeats, step));
+  if (stride == 0 || 2 * stride > bytes) return time_by_wall_clock(step, repeats);
 
   if (weight_copies_bytes_ < bytes) weight_copies_ = allocate_pages(bytes);
   weight_copies_bytes_ = std::max(weight_copies_bytes_, bytes);
@@ -262,23 +313,24 @@ std::vector<double> Executor::time_on_cold_weights(size_t step, size_t repeats, 
       }
     }
     const Stopwatch stopwatch;
-    for (size_t index = 0; index < launches.size(); ++index) run_native(redirected[index], launches[index]);
+    for (size_t index = 0; index < launches.size(); ++index)
+      run_native(redirected[index], sizes_[launch_sizes_[step][index].groups]);
     milliseconds.push_back(stopwatch.milliseconds());
   }
   return milliseconds;
 }
 
 // Repeats of one device step are timed together, so that the wait for the device is paid once.
-std::vector<double> Executor::time_by_wall_clock(const std::vector<size_t>& steps) {
+std::vector<double> Executor::time_by_wall_clock(size_t step, size_t repeats) {
+  const size_t together = is_on_device(step) ? repeats : 1;
   std::vector<double> milliseconds;
   finish();
-  for (size_t first = 0, end = 0; first < steps.size(); first = end) {
+  while (milliseconds.size() < repeats) {
     const Stopwatch stopwatch;
-    do {
-      start(steps[end++]);
-    } while (end < steps.size() && steps[end] == steps[first] && is_on_device(steps[first]));
+    for (size_t run = 0; run < together; ++run) start(step);
     if (queued_) finish();
-    milliseconds.resize(end, stopwatch.milliseconds() / static_cast<double>(end - first));
+    milliseconds.insert(milliseconds.end(), together,
+                        stopwatch.milliseconds() / static_cast<double>(together));
   }
   return milliseconds;
 }

@@ -4,9 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include <functional>
+#include "runtime/cursor.hpp"
 #include "runtime/native/library.hpp"
-#include "runtime/opencl/kernels.hpp"
-#include "runtime/session.hpp"
+#include "runtime/slices.hpp"
 #include "runtime/storage.hpp"
 
 namespace tilewright {
@@ -22,8 +23,13 @@ class Executor {
   const std::optional<DeviceProfile>& device() const { return device_; }
   int threads() const { return threads_; }
   Storage& storage() { return *storage_; }
-  /// Null if the package uses no OpenCL.
-  opencl::Queue* queue() { return queue_ ? &*queue_ : nullptr; }
+  Cursor& cursor() { return cursor_; }
+  const SizeValues& sizes() const { return sizes_.values(); }
+  /// For steps that run by themselves.
+  void set_sizes(const SizeValues& values) { sizes_.set(values); }
+  Tensor read(const View& view) { return storage_->read(view.at(sizes())); }
+  /// Null if the package uses none.
+  Gpu* gpu() { return gpu_.get(); }
 
   /// As Storage::replace. The kernels are told before their next launch, so that this cannot fail halfway.
   void replace(BufferId buffer, void* address_or_memory);
@@ -33,8 +39,17 @@ class Executor {
   /// After a failure: waits until the device has let go of the caller's memory.
   void abandon() noexcept;
 
-  /// Runs steps in the given order, and returns the milliseconds of each.
-  std::vector<double> time(const std::vector<size_t>& steps, int64_t evict_bytes = 0);
+  /// In the child of a fork: lets go of the parent's threads, and for the second also starts new ones.
+  void forget_threads();
+  void restart_threads();
+
+  using NextStep = std::function<std::optional<size_t>()>;
+  using Timings = std::vector<std::pair<size_t, double>>;
+  /// Runs the steps that `next` gives after `begin`, and returns each with its milliseconds. It may do so
+  /// twice.
+  Timings time_run(const std::function<void()>& begin, const NextStep& next);
+  /// As Session::time_step.
+  std::vector<double> time_step(size_t step, size_t repeats, int64_t evict_bytes);
 
  private:
   struct NativeLaunch {
@@ -42,25 +57,40 @@ class Executor {
     std::vector<void*> arguments;
   };
 
-  void open_device(const SessionOptions& options);
+  /// A launch's sizes in the table, and the scalars that it was last given.
+  struct LaunchSizes {
+    SizeTable::Slot groups = 0;
+    std::vector<SizeTable::Slot> scalars;
+    std::vector<std::optional<int32_t>> given;
+  };
+
+  /// Gives a launch its scalars at the present sizes, and returns its groups.
+  int64_t update(size_t step, size_t launch);
+  bool read_condition(const View& view);
+  void prepare_device_launches(double max_kernel_ms);
   void set_arguments();
   int64_t start_kernel(size_t step);
-  void run_native(const NativeLaunch& native, const Launch& launch);
+  void run_native(const NativeLaunch& native, int64_t tasks);
   void interpret_step(const Step& step);
   bool is_on_device(size_t step) const;
   std::vector<double> time_on_cold_weights(size_t step, size_t repeats, int64_t evict_bytes);
-  std::vector<double> time_by_wall_clock(const std::vector<size_t>& steps);
+  /// Nothing where that clock reads zero.
+  std::optional<Timings> time_by_device_clock(const NextStep& next, int64_t evict_bytes);
+  std::vector<double> time_by_wall_clock(size_t step, size_t repeats);
 
   Package package_;
+  SizeTable sizes_;
+  Cursor cursor_;
   std::optional<DeviceProfile> device_;
   int threads_ = 1;
-  std::optional<opencl::Queue> queue_;
+  std::unique_ptr<Gpu> gpu_;
   std::optional<Storage> storage_;
-  std::optional<opencl::Kernels> kernels_;
   std::optional<NativeLibrary> library_;
-  std::optional<ThreadPool> pool_;
+  std::unique_ptr<ThreadPool> pool_;
   /// By step, then by launch.
   std::vector<std::vector<NativeLaunch>> native_launches_;
+  std::vector<std::vector<SlicedLaunch>> device_launches_;
+  std::vector<std::vector<LaunchSizes>> launch_sizes_;
   bool arguments_are_set_ = false;
   /// Kept from one timing to the next, as mapping it takes longer than most of them.
   std::shared_ptr<std::byte> weight_copies_;

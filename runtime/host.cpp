@@ -9,16 +9,20 @@
 
 namespace tilewright {
 
-// On Arm, Linux gives a part number in place of a name.
+// On Arm, Linux gives a part number in place of a name, and the cores may be of several kinds.
 std::string host_processor() {
   std::ifstream lines("/proc/cpuinfo");
+  std::string model, parts;
   for (std::string line; std::getline(lines, line);) {
-    const size_t value = line.find(": ");
-    if (value == std::string::npos) continue;
-    if (line.starts_with("model name")) return line.substr(value + 2);
-    if (line.starts_with("CPU part")) return "Arm part " + line.substr(value + 2);
+    const size_t colon = line.find(": ");
+    if (colon == std::string::npos) continue;
+    const std::string value = line.substr(colon + 2);
+    if (line.starts_with("model name") && model.empty()) model = value;
+    if (line.starts_with("CPU part") && parts.find(value) == std::string::npos)
+      parts += (parts.empty() ? "Arm part " : " and ") + value;
+    if (!model.empty() && !host_platform().starts_with("arm")) break;
   }
-  return host_platform();
+  return !parts.empty() ? parts : !model.empty() ? model : host_platform();
 }
 
 std::string host_platform() {
@@ -57,6 +61,8 @@ std::vector<std::string> host_features() {
                             __builtin_cpu_supports("avx512dq"));
   add("avx512_cannonlake", __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi"));
   add("avx512_zen4", __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16"));
+  add("avx512_vnni", __builtin_cpu_supports("avx512vnni"));
+  add("sse4a", __builtin_cpu_supports("sse4a"));
 #endif
   return features;
 }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "ops/json_sizes.hpp"
 #include "runtime/device.hpp"
 #include "runtime/layout.hpp"
 

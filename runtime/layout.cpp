@@ -66,15 +66,24 @@ int64_t span_of(const Shape& shape, const Layout& layout) {
     throw InputError("a layout has {} strides for the shape {}", layout.strides.size(), to_string(shape));
   if (element_count(shape) == 0) return 0;
   int64_t span = 0;
-  bool invalid = layout.offset < 0 || __builtin_add_overflow(layout.offset, 1, &span);
+  bool invalid = layout.offset.fixed() < 0 || __builtin_add_overflow(layout.offset.fixed(), 1, &span);
   for (size_t axis = 0; axis < shape.size() && !invalid; ++axis) {
     int64_t reach = 0;
-    invalid = layout.strides[axis] < 0 ||
-              __builtin_mul_overflow(shape[axis] - 1, layout.strides[axis], &reach) ||
+    const int64_t stride = layout.strides[axis].fixed();
+    invalid = stride < 0 || __builtin_mul_overflow(shape[axis] - 1, stride, &reach) ||
               __builtin_add_overflow(span, reach, &span);
   }
   if (invalid) throw InputError("a layout of the shape {} has a stride out of range", to_string(shape));
   return span;
+}
+
+int64_t capacity_for(const TensorType& type, const Layout& layout) {
+  if (type.live.empty() && layout.is_fixed()) return span_of(type.shape, layout);
+  Size span = layout.offset + 1;
+  for (int axis = 0; axis < type.rank(); ++axis) span += (type.size(axis) - 1) * layout.strides[axis];
+  // Either bound holds, and neither is always the tighter.
+  const int64_t at_ends = span_of(type.largest().shape, {layout.strides.most(), layout.offset.most()});
+  return span.is_known() ? std::clamp<int64_t>(span.most(), 0, at_ends) : at_ends;
 }
 
 Tensor read_tensor(std::span<const std::byte> buffer, const TensorType& type, const Layout& layout) {
@@ -82,7 +91,7 @@ Tensor read_tensor(std::span<const std::byte> buffer, const TensorType& type, co
   Tensor stored({layout.storage, type.shape});
   if (stored.size() > 0) {
     copy_elements(layout.storage, merge_axes(type.shape, layout.strides, dense_strides(type.shape)),
-                  buffer.data() + layout.offset * size_of(layout.storage), stored.bytes().data());
+                  buffer.data() + layout.offset.fixed() * size_of(layout.storage), stored.bytes().data());
   }
   return stored.cast(type.dtype);
 }
@@ -92,7 +101,7 @@ void write_tensor(const Tensor& tensor, const Layout& layout, std::span<std::byt
   if (tensor.size() == 0) return;
   const Tensor stored = tensor.cast(layout.storage);
   copy_elements(layout.storage, merge_axes(tensor.shape(), dense_strides(tensor.shape()), layout.strides),
-                stored.bytes().data(), buffer.data() + layout.offset * size_of(layout.storage));
+                stored.bytes().data(), buffer.data() + layout.offset.fixed() * size_of(layout.storage));
 }
 
 }  // namespace tilewright

@@ -1,80 +1,105 @@
 #include "runtime/package_file.hpp"
 
-#include <algorithm>
+#include <malloc.h>
+#include <zlib.h>
+
+#include <map>
+#include <utility>
 
 #include "core/files.hpp"
-#include "ops/graph_json.hpp"
+#include "core/hash.hpp"
 #include "ops/json_numbers.hpp"
-#include "runtime/json.hpp"
+#include "ops/limits.hpp"
+#include "runtime/mapped_file.hpp"
+#include "runtime/package_json.hpp"
 #include "runtime/requirements.hpp"
-#include "runtime/validation.hpp"
 
 namespace tilewright {
-
-NLOHMANN_JSON_SERIALIZE_ENUM(Memory, {{Memory::Host, "host"},
-                                      {Memory::Device, "device"},
-                                      {Memory::Dynamic, "dynamic"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(StepKind, {{StepKind::Kernel, "kernel"},
-                                        {StepKind::Reference, "reference"},
-                                        {StepKind::Transfer, "transfer"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layer, name, type)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, buffer, type, layout)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedView, name, view)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IndexCheck, layer, count, extent)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Buffer, memory, dtype, elements, image_width, pool, pool_offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, runs_on, entry, source, local_memory_bytes, subgroup_size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, program, arguments, groups, group_size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, layers, target, schedule, config, tuned, reason, flops, inputs,
-                                   outputs, launches)
-// The fields that hold tensors or graphs, or may be absent, are added below.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Package, target, opt_level, threads, native_platform, native_features,
-                                   buffers, programs, steps, inputs, outputs)
-
 namespace {
 
-Package read_package(const Json& json, std::span<const Tensor> tensors) {
-  check_numbers(json, {"max_kernel_ms"});
-  Package package = json;
-  const auto tensor = [&](const Json& index) -> const Tensor& {
-    if (index.get<size_t>() >= tensors.size())
-      throw InputError("the package is damaged: a tensor is missing");
-    return tensors[index.get<size_t>()];
-  };
-  package.max_kernel_ms = json.value("max_kernel_ms", 0.0);
-  if (json.contains("device")) package.device = json["device"].get<DeviceProfile>();
-  if (json.contains("computed_indices")) {
-    package.computed_indices = json["computed_indices"].get<View>();
-    json.at("index_checks").get_to(package.index_checks);
-  }
-  if (json.contains("native_library")) {
-    const auto code = tensor(json["native_library"]).bytes();
-    package.native_library.assign(code.begin(), code.end());
-  }
+/// `reference` is a position among the tensors, or a position and another type for the same bytes.
+Tensor fetch(const Archive& archive, const Json& reference) {
+  const size_t position = reference.is_object() ? reference.at("bytes_of") : reference;
+  if (position >= archive.tensors.size()) throw InputError("the package is damaged: a tensor is missing");
+  if (!reference.is_object()) return archive.tensors[position];
+  const auto owner = std::make_shared<Tensor>(archive.tensors[position]);
+  const TensorType type = reference.at("type");
+  check_limits(type);
+  if (!type.live.empty() || !is_static(type.shape) || type.bytes() != owner->type().bytes())
+    throw InputError("the package is damaged: a tensor has the wrong size");
+  return {type, std::shared_ptr<std::byte>(owner, owner->bytes().data())};
+}
 
-  // Tensors share the file's memory. What stays on the host beside a device is copied out, so that this
-  // memory is freed once the device has its weights.
-  const bool has_device = uses_opencl(package);
-  const auto kept = [&](const Json& index) { return has_device ? tensor(index).clone() : tensor(index); };
-  for (size_t id = 0; id < package.buffers.size(); ++id) {
-    const Json& stored = json["buffers"][id];
-    Buffer& buffer = package.buffers[id];
-    if (stored.contains("constant"))
-      buffer.constant =
-          buffer.memory == Memory::Device ? tensor(stored["constant"]) : kept(stored["constant"]);
+Package read_package(const Json& json, const Archive& archive) {
+  check_numbers(json, {"max_kernel_ms", "relative", "per_element", "absolute"});
+  const Fetch in_place = [&](const Json& reference) { return fetch(archive, reference); };
+  std::map<Json, Tensor> copies;
+  const Fetch copy = [&](const Json& reference) {
+    if (!copies.contains(reference)) copies.emplace(reference, in_place(reference).clone());
+    return copies.at(reference);
+  };
+  const Fetch& beside_a_device = archive.file || json.contains("other_variants") ? in_place : copy;
+  const auto read = [&](const Json& stored) {
+    Package variant = variant_from_json(stored, in_place, beside_a_device);
+    variant.file = archive.file;
+    return variant;
+  };
+  Package package = read(json);
+  for (const Json& other : json.value("other_variants", Json::array()))
+    package.other_variants.push_back(read(other));
+  return package;
+}
+
+constexpr std::string_view kDeflated = "deflated";
+
+/// The plans of several variants would outweigh a small model. The text becomes the last tensor, after its
+/// size.
+Archive for_a_file(const Package& package) {
+  Archive archive = package_to_archive(package);
+  if (package.other_variants.empty()) return archive;
+  const std::string plan = std::exchange(archive.text, kDeflated);
+  uLongf size = compressBound(plan.size());
+  std::vector<uint8_t> deflated(size);
+  if (compress2(deflated.data(), &size, reinterpret_cast<const Bytef*>(plan.data()), plan.size(),
+                Z_BEST_COMPRESSION) != Z_OK)
+    throw std::bad_alloc();
+  deflated.resize(size);
+  archive.tensors.push_back(Tensor::from({}, std::vector<uint64_t>{plan.size()}));
+  archive.tensors.push_back(Tensor::from({std::ssize(deflated)}, deflated));
+  return archive;
+}
+
+Archive inflated(Archive archive) {
+  constexpr uint64_t kBestRatio = 1032;
+  if (archive.text != kDeflated) return archive;
+  if (archive.tensors.size() >= 2 && archive.tensors.end()[-2].type() == TensorType{DType::UInt64, {}}) {
+    const std::span<const std::byte> deflated = archive.tensors.back().bytes();
+    uLongf size = std::min(archive.tensors.end()[-2].values<uint64_t>()[0], kBestRatio * deflated.size());
+    archive.text.resize(size);
+    if (uncompress(reinterpret_cast<Bytef*>(archive.text.data()), &size,
+                   reinterpret_cast<const Bytef*>(deflated.data()), deflated.size()) == Z_OK)
+      return archive;
   }
-  for (size_t index = 0; index < package.steps.size(); ++index) {
-    if (package.steps[index].kind != StepKind::Reference) continue;
-    const Json& stored = json["steps"][index];
-    std::vector<Tensor> constants;
-    for (const Json& constant : stored.at("constants")) constants.push_back(kept(constant));
-    package.steps[index].graph = graph_from_json(stored.at("graph").get<std::string>(), constants);
+  throw InputError("the package is damaged: its plan does not unpack");
+}
+
+/// What is worked out here, all the package's sessions share. Of several variants, most are never used.
+Package ready_for_sessions(Archive archive) {
+  archive = inflated(std::move(archive));
+  Package package = package_from_archive(archive);
+#ifdef __GLIBC__
+  // Parsing took ten times the plan's size, which glibc would keep for itself.
+  constexpr size_t kLargePlan = 500'000;
+  if (archive.text.size() > kLargePlan) malloc_trim(0);
+#endif
+  for (Buffer& buffer : package.buffers) {
+    if (!package.other_variants.empty() || buffer.memory != Memory::Host || !buffer.awaits_recipe()) continue;
+    buffer.constant = buffer.recipe->expand(buffer.dtype);
+    if (package.file) package.file->release(buffer.recipe->source.values.bytes());
   }
-  for (size_t index = 0; index < package.inputs.size(); ++index) {
-    const Json& stored = json["inputs"][index];
-    if (stored.contains("fixed")) package.inputs[index].fixed = kept(stored["fixed"]);
-    package.inputs[index].indexed_extent = stored.value("indexed_extent", int64_t{0});
-  }
-  validate(package);
+  // The checksum has read all of it.
+  if (package.file && (uses_opencl(package) || !package.other_variants.empty()))
+    package.file->release(package.file->bytes());
   return package;
 }
 
@@ -82,62 +107,44 @@ Package read_package(const Json& json, std::span<const Tensor> tensors) {
 
 Archive package_to_archive(const Package& package) {
   Archive archive;
-  const auto store = [&](const Tensor& tensor) {
-    archive.tensors.push_back(tensor);
-    return archive.tensors.size() - 1;
+  // Steps share constants by their address. Variants were compiled apart, so there only the bytes can tell.
+  std::map<std::string, size_t> positions;
+  const Store store = [&](const Tensor& tensor) -> Json {
+    const std::string key =
+        package.other_variants.empty()
+            ? fmt::format("{} {}", static_cast<const void*>(tensor.bytes().data()), to_string(tensor.type()))
+            : hash_of(tensor.bytes());
+    const auto [entry, is_new] = positions.try_emplace(key, archive.tensors.size());
+    if (is_new) archive.tensors.push_back(tensor);
+    if (archive.tensors[entry->second].type() == tensor.type()) return entry->second;
+    return {{"bytes_of", entry->second}, {"type", tensor.type()}};
   };
-  Json json = package;
-  json["max_kernel_ms"] = package.max_kernel_ms;
-  if (package.device) json["device"] = *package.device;
-  if (package.computed_indices) {
-    json["computed_indices"] = *package.computed_indices;
-    json["index_checks"] = package.index_checks;
-  }
-  if (!package.native_library.empty()) {
-    Tensor code({DType::UInt8, {std::ssize(package.native_library)}});
-    std::copy(package.native_library.begin(), package.native_library.end(), code.bytes().begin());
-    json["native_library"] = store(code);
-  }
-  for (size_t id = 0; id < package.buffers.size(); ++id) {
-    if (const auto& constant = package.buffers[id].constant)
-      json["buffers"][id]["constant"] = store(*constant);
-  }
-  for (size_t index = 0; index < package.steps.size(); ++index) {
-    if (package.steps[index].kind != StepKind::Reference) continue;
-    Json& stored = json["steps"][index];
-    std::vector<Tensor> constants;
-    stored["graph"] = graph_to_json(package.steps[index].graph, constants);
-    stored["constants"] = Json::array();
-    for (const Tensor& constant : constants) stored["constants"].push_back(store(constant));
-  }
-  for (size_t index = 0; index < package.inputs.size(); ++index) {
-    if (const auto& fixed = package.inputs[index].fixed) json["inputs"][index]["fixed"] = store(*fixed);
-    if (const int64_t extent = package.inputs[index].indexed_extent; extent != 0)
-      json["inputs"][index]["indexed_extent"] = extent;
-  }
+  Json json = variant_to_json(package, store);
+  for (const Package& other : package.other_variants)
+    json["other_variants"].push_back(variant_to_json(other, store));
   archive.text = to_text(json);
   return archive;
 }
 
 Package package_from_archive(const Archive& archive) {
   return read_json(archive.text, "the package is damaged",
-                   [&](const Json& json) { return read_package(json, archive.tensors); });
+                   [&](const Json& json) { return read_package(json, archive); });
 }
 
 void save_package(const Package& package, const std::filesystem::path& path) {
-  save_archive(package_to_archive(package), kPackageFormat, path);
+  save_archive(for_a_file(package), kPackageFormat, path);
 }
 
 Package load_package(const std::filesystem::path& path) {
-  return package_from_archive(load_archive(path, kPackageFormat));
+  return ready_for_sessions(load_archive(path, kPackageFormat));
 }
 
 std::string package_to_bytes(const Package& package) {
-  return pack_archive(package_to_archive(package), kPackageFormat);
+  return pack_archive(for_a_file(package), kPackageFormat);
 }
 
 Package package_from_bytes(std::span<const std::byte> bytes) {
-  return package_from_archive(unpack_archive(text_of(bytes), kPackageFormat));
+  return ready_for_sessions(unpack_archive(text_of(bytes), kPackageFormat));
 }
 
 }  // namespace tilewright

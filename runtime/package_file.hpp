@@ -13,10 +13,13 @@
 
 namespace tilewright {
 
-inline constexpr ArchiveFormat kPackageFormat{"TWPACKG\n", 1, "package"};
+/// Version 2 adds launches' scalars, the primitives of quantisation, live sizes, loops, states, entry points,
+/// recipes, variants and self-tests.
+inline constexpr ArchiveFormat kPackageFormat{"TWPACKG\n", 2, "package"};
 
 /// Replaces the file atomically.
 void save_package(const Package& package, const std::filesystem::path& path);
+/// Maps the file, which must not be written to while the package or a session of it lives.
 Package load_package(const std::filesystem::path& path);
 
 /// What save_package writes.

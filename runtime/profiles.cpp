@@ -61,7 +61,13 @@ DeviceProfile find_profile(const std::string& id_or_path) {
         id_or_path, ids);
   }
   return read_json(read_file(id_or_path), id_or_path + " is not a device profile in UTF-8 JSON",
-                   read_best_profile);
+                   [&](const Json& json) {
+                     try {
+                       return read_best_profile(json);
+                     } catch (const InputError& error) {
+                       throw InputError("{}: {}", id_or_path, error.what());
+                     }
+                   });
 }
 
 DeviceProfile limited_to(DeviceProfile profile, const DeviceProfile& stand_in,

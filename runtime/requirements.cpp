@@ -4,6 +4,7 @@
 
 #include "runtime/descriptions.hpp"
 #include "runtime/host.hpp"
+#include "runtime/matrix_units.hpp"
 
 namespace tilewright {
 namespace {
@@ -59,6 +60,10 @@ class LimitChecker {
     const Program& program = package_.programs[launch.program];
     for (const std::string& extension : enabled_extensions(program.source)) {
       if (!compiles_extension(device_, extension)) fail({extension});
+    }
+    for (const MatrixUnit& unit : kMatrixUnits) {
+      if (!unit.is_on(device_) && program.source.find(unit.name) != std::string::npos)
+        fail({std::string(unit.needs)});
     }
     const auto& widths = device_.subgroup_sizes;
     if (program.subgroup_size > 0 && std::count(widths.begin(), widths.end(), program.subgroup_size) == 0)

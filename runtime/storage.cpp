@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "runtime/descriptions.hpp"
+#include "runtime/mapped_file.hpp"
 #include "runtime/pages.hpp"
 
 namespace tilewright {
@@ -26,22 +27,22 @@ void fill_words(std::span<std::byte> bytes, int64_t offset, uint32_t word) {
   if (done < bytes.size()) std::memcpy(&bytes[done], &rotated, bytes.size() - done);
 }
 
-opencl::Region region_of(const Buffer& buffer) {
+Region region_of(const Buffer& buffer) {
   if (buffer.image_width == 0) return {};
   return {static_cast<size_t>(buffer.image_width),
           static_cast<size_t>(buffer.elements / 4 / buffer.image_width)};
 }
 
-/// Nothing is allocated empty, as OpenCL refuses that, and fills work in whole words.
+/// Nothing is allocated empty, as drivers refuse that, and fills work in whole words.
 int64_t padded(int64_t bytes) { return std::max<int64_t>((bytes + 63) / 64 * 64, 64); }
 
 }  // namespace
 
 bool is_contiguous(const View& view) {
   if (view.layout.storage != view.type.dtype || view.layout.image_width != 0) return false;
-  const std::vector<int64_t> dense = dense_strides(view.type.shape);
+  const Sizes dense = view.type.sizes().strides();
   for (size_t axis = 0; axis < dense.size(); ++axis) {
-    if (view.type.shape[axis] > 1 && view.layout.strides.at(axis) != dense[axis]) return false;
+    if (view.type.size(axis).most() > 1 && view.layout.strides[axis] != dense[axis]) return false;
   }
   return true;
 }
@@ -55,9 +56,13 @@ auto Storage::on_behalf_of(BufferId buffer, Function function) const {
   }
 }
 
-Storage::Storage(const Package& package, opencl::Queue* queue, bool guarded)
-    : package_(package), queue_(queue), guarded_(guarded), slots_(package.buffers.size()) {
-  for (size_t id = 0; id < slots_.size(); ++id) slots_[id].buffer = package.buffers[id];
+Storage::Storage(const Package& package, Gpu* gpu, bool guarded)
+    : package_(package), gpu_(gpu), guarded_(guarded), slots_(package.buffers.size()) {
+  for (size_t id = 0; id < slots_.size(); ++id) {
+    Buffer& buffer = slots_[id].buffer = package.buffers[id];
+    // A device's constants are worked out one by one, as they are uploaded.
+    if (buffer.memory == Memory::Host) follow_recipe(buffer);
+  }
   plan();
   for (BufferId id = 0; id < std::ssize(slots_); ++id) on_behalf_of(id, [&] { prepare(id); });
 }
@@ -73,8 +78,17 @@ void Storage::prepare(BufferId buffer) {
   place(slot);
   replace(buffer, nullptr);
   if (!slot.allocation || !slot.buffer.constant) return;
+  follow_recipe(slot.buffer);
   upload(slot, slot.buffer.constant->bytes());
+  if (package_.file) package_.file->release(slot.buffer.constant->bytes());
   slot.buffer.constant.reset();
+}
+
+void Storage::follow_recipe(Buffer& buffer) const {
+  if (!buffer.recipe) return;
+  if (buffer.awaits_recipe()) buffer.constant = buffer.recipe->expand(buffer.dtype);
+  if (package_.file) package_.file->release(buffer.recipe->source.values.bytes());
+  buffer.recipe.reset();
 }
 
 void Storage::plan() {
@@ -93,7 +107,7 @@ void Storage::plan() {
     const size_t fresh = allocations_.size();
     slot.allocation =
         is_pooled ? pools.try_emplace({buffer.memory, buffer.pool}, fresh).first->second : fresh;
-    const opencl::Region region = region_of(buffer);
+    const Region region = region_of(buffer);
     if (slot.allocation == fresh)
       allocations_.push_back({buffer.memory, 0, region, buffer.dtype, buffer.constant.has_value()});
 
@@ -107,32 +121,37 @@ void Storage::plan() {
     allocation.region = {std::max(allocation.region.width, region.width),
                          std::max({allocation.region.height, region.height, size_t{1}})};
   }
+  for (const BufferId port : port_buffers(package_)) {
+    if (const auto& allocation = slots_[port].allocation) allocations_[*allocation].has_port = true;
+  }
+  for (const StateBuffer& state : package_.states) {
+    if (const auto& allocation = slots_[state.view.buffer].allocation)
+      allocations_[*allocation].is_state = true;
+  }
 }
 
 void Storage::allocate(Allocation& allocation) {
   if (allocation.memory == Memory::Host) {
     allocation.host = allocate_pages(allocation.bytes);
   } else if (allocation.region.width > 0) {
-    allocation.device = queue_->create_image(allocation.dtype, allocation.region);
+    allocation.device = gpu_->allocate_image(allocation.dtype, allocation.region);
   } else {
-    allocation.device = queue_->create_buffer(allocation.bytes);
+    allocation.device =
+        allocation.has_port ? gpu_->allocate_port(allocation.bytes) : gpu_->allocate(allocation.bytes);
   }
 }
 
 void Storage::place(Slot& slot) {
   if (slot.buffer.memory != Memory::Device || slot.offset == 0) return;
-  const cl_buffer_region window{static_cast<size_t>(slot.offset),
-                                static_cast<size_t>(padded(slot.buffer.bytes()))};
-  slot.window = opencl::create("clCreateSubBuffer", opencl::driver().clCreateSubBuffer,
-                               allocations_[*slot.allocation].device.get(), CL_MEM_READ_WRITE,
-                               CL_BUFFER_CREATE_TYPE_REGION, &window);
+  slot.window =
+      gpu_->part_of(allocations_[*slot.allocation].device.get(), slot.offset, padded(slot.buffer.bytes()));
 }
 
 void Storage::replace(BufferId buffer, void* address_or_memory) {
   Slot& slot = slots_[buffer];
   if (slot.buffer.memory == Memory::Device) {
     slot.memory = slot.window ? slot.window.get() : allocations_[*slot.allocation].device.get();
-    if (address_or_memory != nullptr) slot.memory = static_cast<cl_mem>(address_or_memory);
+    if (address_or_memory != nullptr) slot.memory = address_or_memory;
   } else if (slot.buffer.memory == Memory::Host) {
     slot.address = slot.allocation ? allocations_[*slot.allocation].host.get() + slot.offset
                                    : slot.buffer.constant->bytes().data();
@@ -140,16 +159,22 @@ void Storage::replace(BufferId buffer, void* address_or_memory) {
   }
 }
 
+std::vector<void*> Storage::device_memories() const {
+  std::vector<void*> memories(slots_.size());
+  std::ranges::transform(slots_, memories.begin(), &Slot::memory);
+  return memories;
+}
+
 void Storage::fill(const Allocation& allocation, uint32_t word) {
   if (allocation.memory == Memory::Host) {
     fill_words({allocation.host.get(), static_cast<size_t>(allocation.bytes)}, 0, word);
   } else if (allocation.region.width == 0) {
-    queue_->fill(allocation.device.get(), allocation.bytes, word);
+    gpu_->fill(allocation.device.get(), allocation.bytes, word);
   } else {
     std::vector<std::byte> texels(allocation.region.width * allocation.region.height * 4 *
                                   size_of(allocation.dtype));
     fill_words(texels, 0, word);
-    queue_->write_image(allocation.device.get(), allocation.region, texels);
+    gpu_->write_image(allocation.device.get(), allocation.region, texels);
   }
 }
 
@@ -157,29 +182,36 @@ void Storage::upload(const Slot& slot, std::span<const std::byte> bytes) {
   if (slot.buffer.memory == Memory::Host) {
     std::copy(bytes.begin(), bytes.end(), slot.address);
   } else if (slot.buffer.image_width > 0) {
-    queue_->write_image(slot.memory, region_of(slot.buffer), bytes);
+    gpu_->write_image(slot.memory, region_of(slot.buffer), bytes);
   } else {
-    queue_->write(slot.memory, 0, bytes);
+    gpu_->write(slot.memory, 0, bytes, /*wait=*/true);
   }
 }
 
 void Storage::download(const Slot& slot, std::span<std::byte> bytes) {
   if (slot.buffer.image_width > 0) {
-    queue_->read_image(slot.memory, region_of(slot.buffer), bytes);
+    gpu_->read_image(slot.memory, region_of(slot.buffer), bytes);
   } else {
-    queue_->read(slot.memory, 0, bytes);
+    gpu_->read(slot.memory, 0, bytes);
   }
+}
+
+size_t Storage::reach_of(const View& view) const {
+  const Buffer& buffer = slots_[view.buffer].buffer;
+  if (buffer.image_width > 0) return buffer.bytes();
+  return std::min(span_of(view.type.shape, view.layout) * size_of(view.layout.storage), buffer.bytes());
 }
 
 Tensor Storage::read(const View& view) {
   const Slot& slot = slots_.at(view.buffer);
-  const auto size = static_cast<size_t>(slot.buffer.bytes());
   if (slot.buffer.memory == Memory::Dynamic) return slot.dynamic.clone();
+  if (element_count(view.type.shape) == 0) return Tensor(view.type);
+  const size_t size = reach_of(view);
   if (slot.buffer.memory == Memory::Host) return read_tensor({slot.address, size}, view.type, view.layout);
   if (is_contiguous(view) && slot.buffer.image_width == 0) {
     Tensor tensor(view.type);
     on_behalf_of(view.buffer, [&] {
-      queue_->read(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes());
+      gpu_->read(slot.memory, view.layout.offset.fixed() * size_of(view.type.dtype), tensor.bytes());
     });
     return tensor;
   }
@@ -196,31 +228,33 @@ void Storage::write(const View& view, const Tensor& tensor, bool wait) {
   }
   if (tensor.type() != view.type)
     throw InputError("expected a tensor of {}, got {}", to_string(view.type), to_string(tensor.type()));
-  const auto size = static_cast<size_t>(slot.buffer.bytes());
+  if (tensor.size() == 0) return;
+  const size_t size = reach_of(view);
   if (slot.buffer.memory == Memory::Host) {
     write_tensor(tensor, view.layout, {slot.address, size});
   } else if (is_contiguous(view) && slot.buffer.image_width == 0) {
     on_behalf_of(view.buffer, [&] {
-      queue_->write(slot.memory, view.layout.offset * size_of(view.type.dtype), tensor.bytes(), wait);
+      gpu_->write(slot.memory, view.layout.offset.fixed() * size_of(view.type.dtype), tensor.bytes(), wait);
     });
   } else {
     std::vector<std::byte> copy(size);
     on_behalf_of(view.buffer, [&] {
-      if (tensor.size() < slot.buffer.elements) download(slot, copy);
+      if (tensor.size() * size_of(view.layout.storage) < std::ssize(copy)) download(slot, copy);
       write_tensor(tensor, view.layout, copy);
       upload(slot, copy);
     });
   }
 }
 
-void Storage::transfer(BufferId from, BufferId to) {
-  const Slot& source = slots_[from];
+void Storage::transfer(const View& from, BufferId to) {
+  const Slot& source = slots_[from.buffer];
   const Slot& destination = slots_[to];
-  const auto size = static_cast<size_t>(std::min(source.buffer.bytes(), destination.buffer.bytes()));
+  const size_t size = destination.buffer.image_width > 0 ? source.buffer.bytes() : reach_of(from);
+  if (size == 0) return;
   if (source.buffer.memory == Memory::Host) {
     on_behalf_of(to, [&] { upload(destination, {source.address, size}); });
   } else {
-    on_behalf_of(from, [&] { download(source, {destination.address, size}); });
+    on_behalf_of(from.buffer, [&] { download(source, {destination.address, size}); });
   }
 }
 
@@ -230,7 +264,7 @@ void Storage::reset() {
     return;
   }
   for (const Allocation& allocation : allocations_) {
-    if (!allocation.is_constant) fill(allocation, 0);
+    if (!allocation.is_constant && !allocation.is_state) fill(allocation, 0);
   }
 }
 
@@ -244,7 +278,7 @@ void Storage::poison(BufferId buffer) {
   const Slot& slot = slots_.at(buffer);
   if (!guarded_ || !slot.allocation) return;
   const Allocation& allocation = allocations_[*slot.allocation];
-  if (!allocation.is_constant) {
+  if (!allocation.is_constant && !allocation.is_state) {
     fill(allocation, poison_for(buffer));
     return;
   }
@@ -252,7 +286,7 @@ void Storage::poison(BufferId buffer) {
     std::vector<std::byte> zone(size);
     fill_words(zone, offset, poison_for(buffer));
     if (allocation.host) std::copy(zone.begin(), zone.end(), allocation.host.get() + offset);
-    if (allocation.device) queue_->write(allocation.device.get(), offset, zone);
+    if (allocation.device) gpu_->write(allocation.device.get(), offset, zone, /*wait=*/true);
   }
 }
 
@@ -263,8 +297,7 @@ bool Storage::guards_are_intact(BufferId buffer) {
     const Allocation& allocation = allocations_[*slot.allocation];
     std::vector<std::byte> found(size), expected(size);
     if (allocation.host) std::copy_n(allocation.host.get() + offset, size, found.begin());
-    if (allocation.device)
-      on_behalf_of(buffer, [&] { queue_->read(allocation.device.get(), offset, found); });
+    if (allocation.device) on_behalf_of(buffer, [&] { gpu_->read(allocation.device.get(), offset, found); });
     fill_words(expected, offset, poison_for(buffer));
     if (found != expected) return false;
   }

@@ -26,8 +26,11 @@ void validate_buffer(const Buffer& buffer) {
               (buffer.memory == Memory::Device && buffer.elements % (4 * buffer.image_width) == 0 &&
                (buffer.dtype == DType::Float16 || buffer.dtype == DType::Float32)),
           "an image is not whole rows of floats on the device");
-  require(!buffer.constant || (buffer.memory != Memory::Dynamic && buffer.constant->dtype() == buffer.dtype &&
-                               buffer.constant->size() == buffer.elements),
+  if (!buffer.constant) return;
+  require(buffer.memory != Memory::Dynamic &&
+              (buffer.awaits_recipe()
+                   ? buffer.recipe->size() == buffer.elements
+                   : buffer.constant->dtype() == buffer.dtype && buffer.constant->size() == buffer.elements),
           "a constant does not fill its buffer");
 }
 
@@ -38,9 +41,13 @@ const Buffer& buffer_at(const Package& package, BufferId id) {
 
 void validate_view(const Package& package, const View& view) {
   const Buffer& buffer = buffer_at(package, view.buffer);
-  check_limits(view.type.shape);
+  check_limits(view.type);
   if (buffer.memory == Memory::Dynamic) return;
-  require(within(view.layout.offset, 0, kMaxSize) &&
+  require(view.type.is_bounded() && view.layout.strides.size() == view.type.shape.size(),
+          "a tensor has no place in its buffer");
+  // The host checks a live one each time that it reads or writes it.
+  if (!view.type.live.empty() || !view.layout.is_fixed()) return;
+  require(within(view.layout.offset.fixed(), 0, kMaxSize) &&
               span_of(view.type.shape, view.layout) <= buffer.bytes() / size_of(view.layout.storage),
           "a tensor reaches past its buffer");
 }
@@ -72,20 +79,44 @@ void validate_step(const Package& package, const Step& step) {
     require(from.bytes() == to.bytes() && from.memory != to.memory && from.memory != Memory::Dynamic &&
                 to.memory != Memory::Dynamic,
             "a copy is not between equal buffers on the host and the device");
+  } else if (step.kind == StepKind::Check) {
+    Size count;
+    for (const IndexCheck& check : step.checks) {
+      require(within(check.count.least(), 0, kMaxTensorElements) &&
+                  within(check.extent.most(), 0, kMaxTensorElements),
+              "a check of indices is out of range");
+      count += check.count;
+    }
+    require(step.inputs.size() == 1 && step.inputs[0].type == TensorType::of(DType::Int64, Sizes{count}) &&
+                package.buffers[step.inputs[0].buffer].memory != Memory::Dynamic,
+            "the checks of indices do not match their tensor");
+  } else if (step.kind == StepKind::Loop) {
+    const Repeat& repeat = step.repeat;
+    require(repeat.counter.symbol() != nullptr &&
+                (step.inputs.empty() ||
+                 (repeat.trips.symbol() != nullptr && step.inputs[0].type == TensorType{DType::Bool, {}})),
+            "a loop has no counter or no condition");
   }
 }
 
-void validate_index_checks(const Package& package, const View& indices) {
-  validate_view(package, indices);
-  int64_t count = 0;
-  for (const IndexCheck& check : package.index_checks) {
-    require(within(check.count, 0, kMaxTensorElements) && within(check.extent, 0, kMaxTensorElements),
-            "a check of indices is out of range");
-    count += check.count;
+void validate_entry(const Package& package, const Entry& entry, size_t end) {
+  require(
+      end <= package.steps.size() && entry.first_step <= end && entry.commit_steps <= end - entry.first_step,
+      "an entry point's steps are missing");
+  for (const NamedView& port : entry.inputs) validate_view(package, port.view);
+  for (const NamedView& port : entry.outputs) validate_view(package, port.view);
+  for (const StateUse& use : entry.state_uses) {
+    require(use.state < package.states.size() && use.before.is_bounded() && use.after.is_bounded(),
+            "a state is missing");
   }
-  require(indices.type == TensorType{DType::Int64, {count}} &&
-              package.buffers[indices.buffer].memory != Memory::Dynamic,
-          "the checks of indices do not match their tensor");
+  std::vector<size_t> ends = {end - entry.commit_steps};
+  for (size_t step = entry.first_step; step < end; ++step) {
+    while (ends.size() > 1 && ends.back() == step) ends.pop_back();
+    if (package.steps[step].kind != StepKind::Loop) continue;
+    require(step < ends.back() && package.steps[step].repeat.steps < ends.back() - step,
+            "a loop's steps are missing");
+    ends.push_back(step + 1 + package.steps[step].repeat.steps);
+  }
 }
 
 }  // namespace
@@ -93,9 +124,10 @@ void validate_index_checks(const Package& package, const View& indices) {
 void validate(const Package& package) {
   for (const Buffer& buffer : package.buffers) validate_buffer(buffer);
   for (const Step& step : package.steps) validate_step(package, step);
-  for (const NamedView& port : package.inputs) validate_view(package, port.view);
-  for (const NamedView& port : package.outputs) validate_view(package, port.view);
-  if (package.computed_indices) validate_index_checks(package, *package.computed_indices);
+  for (const StateBuffer& state : package.states) validate_view(package, state.view);
+  const std::vector<const Entry*> entries = entries_of(package);
+  for (size_t position = 0; position < entries.size(); ++position)
+    validate_entry(package, *entries[position], end_of_entry(package, position));
 }
 
 }  // namespace tilewright

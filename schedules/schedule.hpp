@@ -4,12 +4,14 @@
 #include <functional>
 #include <optional>
 
-#include "ir/kernel.hpp"
-#include "ir/workload.hpp"
-#include "schedules/knobs.hpp"
-#include "schedules/target.hpp"
+#include "ir/loops.hpp"
+#include "schedules/queries.hpp"
 
 namespace tilewright::schedules {
+
+/// Addresses are int32, and packing and Winograd's scratch are up to four times the tensors that they stand
+/// for.
+inline constexpr int64_t kMostElements = INT32_MAX / 4;
 
 /// Why something cannot be used, or nothing if it can.
 using Refusal = std::optional<std::string>;
@@ -17,6 +19,7 @@ using Refusal = std::optional<std::string>;
 /// Refers to its workload and target, which must outlive it.
 struct Schedule {
   std::string name;
+  /// Raised when the meaning of a config changes, which makes its records stale.
   int version = 1;
   Library library = Library::Cpu;
   /// What it does, for `inspect`.
@@ -27,35 +30,24 @@ struct Schedule {
   std::function<Refusal(const Config&)> refusal = [](const Config&) { return Refusal{}; };
   /// Expected cycles. It ranks a workload's schedules, and means nothing across targets.
   std::function<double(const Config&)> estimate = [](const Config&) { return 0.0; };
-  std::function<ir::Plan(const Config&)> build;
+  std::function<ir::Pipeline(const Config&)> build;
 };
 
-struct Offers {
+struct Candidates {
   std::vector<Schedule> schedules;
   /// Why the others of the library, or the target as a whole, do not qualify.
   std::vector<std::string> refusals;
+
+  const Schedule* find(const std::string& name) const {
+    const auto found = std::ranges::find(schedules, name, &Schedule::name);
+    return found == schedules.end() ? nullptr : &*found;
+  }
 };
 
 /// The schedules of the target's library and opt level whose requirements the workload and the device meet.
-Offers schedules_for(const Workload& workload, const Target& target);
-
-/// Tries every combination of the values in `grid`, and returns the cheapest that is not refused; if all are,
-/// the first.
-Config cheapest(const std::vector<Knob>& grid, const std::function<Refusal(const Config&)>& refusal,
-                const std::function<double(const Config&)>& estimate);
-
-/// A knob with those of `values` that are at most `limit`, and always the first.
-Knob knob_up_to(std::string name, std::vector<int64_t> values, int64_t limit);
-
-/// The config nearest to `wishes`, which follow the order of the knobs.
-Config nearest_config(const std::vector<Knob>& knobs, const std::vector<int64_t>& wishes);
-
-/// The largest of the knob's values that is at most `wish`, or its smallest.
-int64_t at_most(const Knob& knob, int64_t wish);
-
-/// Keeps those values of each knob that `choices` lists under its name. A knob with none left keeps its
-/// largest.
-std::vector<Knob> narrowed(std::vector<Knob> knobs, const std::vector<Knob>& choices);
+Candidates schedules_for(const Workload& workload, const Target& target);
+/// The loops that one of them writes.
+ir::Pipeline build(const Workload& workload, const Target& target, const Choice& choice);
 
 /// For a kernel that declares `bytes` of local memory.
 Refusal local_memory_refusal(const Target& target, int64_t bytes);

@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tidy"
 CLANG_TIDY = "clang-tidy-22"
+# It includes Arm Compute Library, which Debian 12 has only for Arm.
+WITHOUT_HEADERS = ROOT / "bench" / "mobile" / "acl_programs.cpp"
 
 
 def portable_flags(command: str) -> tuple[str, list[str]]:
@@ -66,6 +68,7 @@ def main(names: list[str]) -> int:
         return 2
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in json.loads(database.read_text())}
     sources = [Path(name).resolve() for name in names if name.endswith((".cpp", ".c"))]
+    sources = [path for path in sources if path != WITHOUT_HEADERS]
     complaints = [f"{path} is in no target: run scripts/build" for path in sources if path not in commands]
     for complaint in complaints:
         print(complaint)

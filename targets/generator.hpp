@@ -14,8 +14,10 @@ struct GeneratedKernel {
   /// Its arguments, as positions in Generated::buffers.
   std::vector<int> buffers;
   /// Work-groups, or tasks.
-  int64_t groups = 1;
+  Size groups = 1;
   int64_t group_size = 1;
+  /// As in LoweredKernel.
+  Sizes scalars, conditions;
 };
 
 struct Generated {
@@ -26,11 +28,8 @@ struct Generated {
 /// Text that is equal where `generate` gives the same code for one target.
 std::string code_key(const Workload& workload, const Target& target, const Choice& choice);
 
-/// The choice must be one that find_violation accepts. Native objects go to `linker`. Any number of threads
-/// may generate at once.
-Generated generate(const Workload& workload, const Target& target, const Choice& choice, Linker& linker);
-
-/// The buffers alone, for a workload whose code another with the same key already has.
-std::vector<ir::Buffer> plan_buffers(const Workload& workload, const Target& target, const Choice& choice);
+/// The choice must be one that find_violation accepts. Native objects go to `linker`. Without one this gives
+/// the buffers alone, for a workload whose code another with the same key has. Any thread may call it.
+Generated generate(const Workload& workload, const Target& target, const Choice& choice, Linker* linker);
 
 }  // namespace tilewright::targets

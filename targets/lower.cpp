@@ -1,103 +1,80 @@
 #include "targets/lower.hpp"
-
-#include <set>
-
-#include "core/error.hpp"
-#include "targets/opencl/privatize.hpp"
+#include "ir/half_words.hpp"
+#include "ir/intrinsics.hpp"
 
 namespace tilewright::targets {
-namespace {
 
 using namespace Halide::Internal;
 
-/// Turns the output function's tuples into guarded stores, and reads of the plan's buffers into loads.
-class AccessBuffers : public IRMutator {
- public:
-  AccessBuffers(const ir::Plan& plan, const ir::Kernel& kernel) : kernel_(kernel) {
-    for (int buffer = 0; buffer < plan.buffers.size(); ++buffer) positions_[ir::buffer_name(buffer)] = buffer;
-  }
+namespace {
 
-  std::vector<int> used() const { return {used_.begin(), used_.end()}; }
+/// Rewrites each quotient and remainder by a live size. `rule` takes the index, the size and whether it is a
+/// remainder.
+Stmt rewrite_divisions(const Stmt& body, const std::function<Expr(const Expr&, const Size&, bool)>& rule) {
+  const auto apply = [&](const auto& division, bool is_remainder) -> Expr {
+    const auto* repeated = division.b.template as<Broadcast>();
+    const auto divisor = ir::size_in(repeated != nullptr ? repeated->value : division.b);
+    return divisor && divisor->second == ir::SizeUse::Divisor ? rule(division.a, divisor->first, is_remainder)
+                                                              : &division;
+  };
+  return rewrite<Mod>(rewrite<Div>(body, [&](const Div& division) { return apply(division, false); }),
+                      [&](const Mod& division) { return apply(division, true); });
+}
 
- private:
-  using IRMutator::visit;
+/// Dividing first by the constant factor shows the simplifier that all the lanes of a vector have one
+/// quotient.
+Expr without_factor(const Expr& index, const Size& divisor, bool is_remainder) {
+  const auto factor = static_cast<int>(divisor.divisor());
+  return is_remainder ? index / factor % (divisor / factor) * factor + index % factor
+                      : index / factor / (divisor / factor);
+}
 
-  Halide::Parameter use(const std::string& name, Halide::Type type) {
-    used_.insert(positions_.at(name));
-    Halide::Parameter parameter(type, true, 1, name);
-    parameter.set_host_alignment(Tensor::kAlignment);
-    return parameter;
-  }
+Expr by_reciprocal(const Expr& index, const Size& divisor, bool is_remainder) {
+  const auto widened = [&](const Size& size) { return Halide::cast(index.type(), ir::value_of(size)); };
+  const Expr quotient = ir::call(ir::kQuotientCall, index.type(),
+                                 {index, widened(divisor.reciprocal()), widened(divisor.bits())});
+  return is_remainder ? ir::call(ir::kRemainderCall, index.type(), {index, quotient, widened(divisor)})
+                      : quotient;
+}
 
-  Expr visit(const Call* call) override {
-    if (call->call_type != Call::Image) return IRMutator::visit(call);
-    return Load::make(call->type, call->name, mutate(call->args[0]), {}, use(call->name, call->type),
-                      const_true(), {});
-  }
-
-  Stmt visit(const Provide* provide) override {
-    if (provide->name != kernel_.function.name()) return IRMutator::visit(provide);
-    const std::string name = ir::buffer_name(kernel_.destination);
-    const Expr value = mutate(provide->values[0]);
-    Stmt store =
-        Store::make(name, value, mutate(provide->values[1]), use(name, value.type()), const_true(), {});
-    // `likely` gives a guard that differs between lanes a plain path for when all of them pass.
-    for (size_t guard = provide->values.size() - 1; guard >= 2; --guard) {
-      store = IfThenElse::make(Halide::likely(substitute_in_all_lets(provide->values[guard])), store);
-    }
-    return store;
-  }
-
-  const ir::Kernel& kernel_;
-  std::map<std::string, int> positions_;
-  std::set<int> used_;
-};
-
-/// Bounds are constants that the schedule worked out, so nothing is left to check at run time.
-class StripMarkers : public IRMutator {
-  using IRMutator::visit;
-
-  Stmt visit(const AssertStmt* /*check*/) override { return Evaluate::make(0); }
-  Stmt visit(const Evaluate* /*marker*/) override { return Evaluate::make(0); }
-  Stmt visit(const ProducerConsumer* marker) override { return mutate(marker->body); }
-};
-
-/// The loops of the kernel's function, with flat storage.
-Stmt realize(const ir::Kernel& kernel, const Halide::Target& target, AccessBuffers& buffers) {
-  const std::vector<Function> roots = {kernel.function.function()};
-  auto [outputs, functions] = deep_copy(roots, build_environment(roots));
-  Halide::Func(outputs[0]).compute_root().store_root();
-  for (auto& [name, function] : functions) function.lock_loop_levels();
-  const auto [order, fused_groups] = realization_order(outputs, functions);
-
-  bool memoized = false;
-  Stmt body = schedule_functions(outputs, fused_groups, functions, target, memoized);
-  const FuncValueBounds value_bounds = compute_function_value_bounds(order, functions);
-  body = bounds_inference(body, outputs, order, fused_groups, functions, value_bounds, target);
-  body = simplify_correlated_differences(simplify(uniquify_variable_names(body), false));
-  body = lower_safe_promises(allocation_bounds_inference(body, functions, value_bounds));
-
-  body = buffers.mutate(body);
-  if (target.has_gpu_feature()) body = privatize_registers(body, functions, kernel.subgroup_size > 0);
-  return storage_flattening(simplify_correlated_differences(body), outputs, functions, target);
+Stmt name_scalars(const Stmt& body, Sizes& scalars) {
+  return rewrite<Variable>(body, [&](const Variable& variable) -> Expr {
+    const auto size = ir::size_in(&variable);
+    if (!size) return &variable;
+    if (std::ranges::count(scalars, size->first) == 0) scalars.push_back(size->first);
+    return ir::counter(ir::scalar_name(std::ranges::find(scalars, size->first) - scalars.begin()));
+  });
 }
 
 }  // namespace
 
-LoweredKernel lower(const ir::Plan& plan, const ir::Kernel& kernel, const Halide::Target& target) {
-  AccessBuffers buffers(plan, kernel);
-  Stmt body = kernel.loops.defined() ? buffers.mutate(kernel.loops) : realize(kernel, target, buffers);
-  body = simplify(StripMarkers().mutate(body));
-  body = bound_constant_extent_loops(simplify_correlated_differences(body));
+LoweredKernel lower(const ir::Pipeline& pipeline, const ir::Kernel& kernel) {
+  std::set<std::string> read, written;
+  for (const Load* load : nodes_in<Load>(kernel.body)) read.insert(load->name);
+  for (const Store* store : nodes_in<Store>(kernel.body)) written.insert(store->name);
+  Sizes conditions;
+  Stmt body = rewrite<Variable>(rewrite_divisions(kernel.body, without_factor),
+                                [&](const Variable& variable) -> Expr {
+                                  const auto size = ir::size_in(&variable);
+                                  if (!size || size->second != ir::SizeUse::Spare) return &variable;
+                                  if (std::ranges::count(conditions, size->first) == 0)
+                                    conditions.push_back(size->first);
+                                  return ir::value_of(size->first);
+                                });
+  const Stmt outline = body = simplify_correlated_differences(simplify(body));
   body = simplify(vectorize_loops(unroll_loops(body), {}));
-  body = rebase_loops_to_zero(remove_promises(remove_likelies(body)));
-  body = simplify(remove_dead_allocations(flatten_nested_ramps(body)));
-  return {body, buffers.used()};
-}
-
-int constant_extent(const Expr& extent, const std::string& name) {
-  if (const auto value = as_const_int(extent)) return static_cast<int>(*value);
-  throw InternalError("the extent of {} is not a constant", name);
+  body = simplify(remove_dead_allocations(flatten_nested_ramps(remove_likelies(body))));
+  LoweredKernel lowered{.body = rewrite_divisions(body, by_reciprocal), .conditions = conditions};
+  lowered.body = name_scalars(lowered.body, lowered.scalars);
+  Sizes listed = lowered.scalars;
+  lowered.outline = name_scalars(outline, listed);
+  for (int buffer = 0; buffer < std::ssize(pipeline.buffers); ++buffer) {
+    if (written.contains(ir::buffer_name(buffer))) lowered.written.insert(buffer);
+    if (read.contains(ir::buffer_name(buffer)) || read.contains(ir::words_name(ir::buffer_name(buffer))) ||
+        lowered.written.contains(buffer))
+      lowered.buffers.push_back(buffer);
+  }
+  return lowered;
 }
 
 }  // namespace tilewright::targets

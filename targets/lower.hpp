@@ -1,10 +1,9 @@
-// From a scheduled Halide function to vectorised loops over flat buffers.
-//
-// These are the passes of Halide's own lowering that a kernel with constant bounds needs. Left out are those
-// that talk to Halide's runtime, and its GPU passes, whose work the back ends here do themselves.
+// Unrolls and vectorises a kernel's loops, with Halide's own passes.
 #pragma once
 
-#include "ir/kernel.hpp"
+#include <set>
+
+#include "ir/loops.hpp"
 
 namespace tilewright::targets {
 
@@ -13,14 +12,45 @@ using Halide::Internal::Stmt;
 
 struct LoweredKernel {
   Stmt body;
-  /// The positions in Plan::buffers of the buffers that it uses, ascending.
+  /// For people: the loops before they are unrolled and vectorised.
+  Stmt outline;
+  /// The positions in Pipeline::buffers of the buffers that it uses, ascending, and of those that it writes.
   std::vector<int> buffers;
+  std::set<int> written;
+  /// The values of its scalar arguments, and what must not be negative for it to run.
+  Sizes scalars, conditions;
 };
 
-/// Loops over tasks, groups and threads are still loops of their kind, from 0 to a constant.
-LoweredKernel lower(const ir::Plan& plan, const ir::Kernel& kernel, const Halide::Target& target);
+/// Loops over tasks, groups and threads are still loops of their kind, from 0.
+LoweredKernel lower(const ir::Pipeline& pipeline, const ir::Kernel& kernel);
 
-/// The value of an extent that must be a constant.
-int constant_extent(const Expr& extent, const std::string& name);
+/// The nodes of one kind, each as often as it is used, outermost first.
+template <typename Node>
+std::vector<const Node*> nodes_in(const Halide::Internal::IRHandle& body) {
+  struct : Halide::Internal::IRVisitor {
+    using IRVisitor::visit;
+    void visit(const Node* node) override { IRVisitor::visit(found.emplace_back(node)); }
+    std::vector<const Node*> found;
+  } finder;
+  body.accept(&finder);
+  return finder.found;
+}
+
+/// Replaces each node of one kind, innermost first, with what `rule` makes of it.
+template <typename Node,
+          typename Result = std::conditional_t<std::is_convertible_v<const Node*, Expr>, Expr, Stmt>>
+Stmt rewrite(const Stmt& body, const std::type_identity_t<std::function<Result(const Node&)>>& rule) {
+  struct : Halide::Internal::IRMutator {
+    using IRMutator::visit;
+    Result visit(const Node* node) override { return apply(*IRMutator::visit(node).template as<Node>()); }
+    std::function<Result(const Node&)> apply;
+  } rewriter;
+  rewriter.apply = rule;
+  return rewriter.mutate(body);
+}
+
+inline int constant_extent(const Halide::Internal::For& loop) {
+  return static_cast<int>(Halide::Internal::as_const_int(loop.extent).value());
+}
 
 }  // namespace tilewright::targets

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "schedules/schedule.hpp"
+#include "schedules/space.hpp"
 
 namespace tilewright {
 namespace {
@@ -20,12 +21,12 @@ struct Ranked {
 };
 
 /// The schedules that have a config which fits the device, the likely fastest first.
-std::vector<Ranked> rank(schedules::Offers& offers) {
+std::vector<Ranked> rank(schedules::Candidates& candidates) {
   std::vector<Ranked> ranked;
-  for (const Schedule& schedule : offers.schedules) {
+  for (const Schedule& schedule : candidates.schedules) {
     Config config = schedule.default_config();
     if (const schedules::Refusal refusal = schedule.refusal(config)) {
-      offers.refusals.push_back(fmt::format("not {}, as {}", schedule.name, *refusal));
+      candidates.refusals.push_back(fmt::format("not {}, as {}", schedule.name, *refusal));
       continue;
     }
     const double cycles = schedule.estimate(config);
@@ -35,13 +36,26 @@ std::vector<Ranked> rank(schedules::Offers& offers) {
   return ranked;
 }
 
-const Schedule* find_schedule(const schedules::Offers& offers, const std::string& name) {
-  const auto found = std::ranges::find(offers.schedules, name, &Schedule::name);
-  return found == offers.schedules.end() ? nullptr : &*found;
+/// Halves the first knob of each kind that can be halved.
+Config halved(const Schedule& schedule, Config config) {
+  using Names = std::vector<std::string_view>;
+  for (const Names& kind : {Names{"tile_vectors", "tile_rows", "unroll"}, Names{"pixels", "outputs", "lanes"},
+                            Names{"transform_lanes"}}) {
+    for (const std::string_view name : kind) {
+      const auto knob = std::ranges::find(schedule.knobs, name, &Knob::name);
+      if (knob == schedule.knobs.end() || config.at(knob->name) == knob->values[0]) continue;
+      Config smaller = config;
+      smaller[knob->name] = schedules::up_to(knob->values, (config.at(knob->name) + 1) / 2).back();
+      if (schedule.refusal(smaller)) continue;
+      config = smaller;
+      break;
+    }
+  }
+  return config;
 }
 
-std::optional<std::string> violation(const schedules::Offers& offers, const Choice& choice) {
-  const Schedule* schedule = find_schedule(offers, choice.schedule);
+std::optional<std::string> violation(const schedules::Candidates& candidates, const Choice& choice) {
+  const Schedule* schedule = candidates.find(choice.schedule);
   if (schedule == nullptr) return fmt::format("the schedule \"{}\" does not qualify here", choice.schedule);
   for (const Knob& knob : schedule->knobs) {
     const auto value = choice.config.find(knob.name);
@@ -57,9 +71,9 @@ std::optional<std::string> violation(const schedules::Offers& offers, const Choi
 }  // namespace
 
 std::vector<SearchSpace> search_spaces(const Workload& workload, const Target& target) {
-  schedules::Offers offers = schedules::schedules_for(workload, target);
+  schedules::Candidates candidates = schedules::schedules_for(workload, target);
   std::vector<SearchSpace> spaces;
-  for (const Ranked& entry : rank(offers)) {
+  for (const Ranked& entry : rank(candidates)) {
     spaces.push_back({entry.schedule->name, entry.schedule->version, entry.schedule->knobs, entry.config});
   }
   return spaces;
@@ -70,52 +84,62 @@ std::optional<std::string> find_violation(const Workload& workload, const Target
   return violation(schedules::schedules_for(workload, target), choice);
 }
 
-std::optional<double> estimate_cycles(const Workload& workload, const Target& target, const Choice& choice) {
-  const schedules::Offers offers = schedules::schedules_for(workload, target);
-  if (violation(offers, choice)) return std::nullopt;
-  return find_schedule(offers, choice.schedule)->estimate(choice.config);
+std::function<std::optional<double>(const Choice&)> estimator(const Workload& workload,
+                                                              const Target& target) {
+  return [candidates =
+              schedules::schedules_for(workload, target)](const Choice& choice) -> std::optional<double> {
+    if (violation(candidates, choice)) return std::nullopt;
+    return candidates.find(choice.schedule)->estimate(choice.config);
+  };
 }
 
 Selection select_schedule(const Workload& workload, const Target& target, ChoiceSource* choices) {
-  schedules::Offers offers = schedules::schedules_for(workload, target);
+  schedules::Candidates candidates = schedules::schedules_for(workload, target);
   ChoiceSource::Answer answer;
-  if (choices != nullptr && target.opt_level >= 2 && !offers.schedules.empty())
+  if (choices != nullptr && target.opt_level >= 2 && !candidates.schedules.empty())
     answer = choices->find(workload, target);
-  if (!answer.note.empty()) offers.refusals.push_back(answer.note);
+  if (!answer.note.empty()) candidates.refusals.push_back(answer.note);
 
   Selection selection;
   if (answer.choice) {
-    if (const auto problem = violation(offers, *answer.choice)) {
-      offers.refusals.push_back("its tuning record is passed over, as " + *problem);
+    if (const auto problem = violation(candidates, *answer.choice)) {
+      candidates.refusals.push_back("its tuning record is passed over, as " + *problem);
     } else {
       selection = {.choice = answer.choice, .tuned = true};
     }
   }
   if (!selection.choice) {
-    if (const std::vector<Ranked> ranked = rank(offers); !ranked.empty()) {
+    if (const std::vector<Ranked> ranked = rank(candidates); !ranked.empty()) {
       selection.choice = Choice{ranked[0].schedule->name, ranked[0].config};
+      const auto halvings = target.halvings.find(target.halvings.empty() ? "" : workload_key(workload));
+      for (int count = 0; halvings != target.halvings.end() && count < halvings->second; ++count)
+        selection.choice->config = halved(*ranked[0].schedule, selection.choice->config);
+      if (selection.choice->config != ranked[0].config)
+        candidates.refusals.emplace_back(
+            "a smaller tile, as the driver reported private memory for the default");
     }
   }
   if (selection.choice) {
-    const Schedule& schedule = *find_schedule(offers, selection.choice->schedule);
+    const Schedule& schedule = *candidates.find(selection.choice->schedule);
     selection.library = schedule.library;
-    const std::string why = selection.tuned ? "the best on record"
-                            : offers.schedules.size() == 1
-                                ? "default config"
-                                : fmt::format("estimated fastest of {} schedules", offers.schedules.size());
-    offers.refusals.insert(offers.refusals.begin(), fmt::format("{} ({})", schedule.summary, why));
+    const std::string why =
+        selection.tuned ? "the best on record"
+        : candidates.schedules.size() == 1
+            ? "default config"
+            : fmt::format("estimated fastest of {} schedules", candidates.schedules.size());
+    candidates.refusals.insert(candidates.refusals.begin(), fmt::format("{} ({})", schedule.summary, why));
   }
-  selection.reason = fmt::format("{}", fmt::join(offers.refusals, "; "));
+  selection.reason = fmt::format("{}", fmt::join(candidates.refusals, "; "));
   return selection;
 }
 
 Selection select_choice(const Workload& workload, const Target& target, const Choice& choice) {
-  const schedules::Offers offers = schedules::schedules_for(workload, target);
-  if (const auto problem = violation(offers, choice)) {
+  const schedules::Candidates candidates = schedules::schedules_for(workload, target);
+  if (const auto problem = violation(candidates, choice)) {
     throw InputError("the schedule {} cannot run {} on {}: {}", choice.schedule, describe(workload),
                      to_string(target.library), *problem);
   }
-  return {choice, find_schedule(offers, choice.schedule)->library, false, "as asked"};
+  return {choice, candidates.find(choice.schedule)->library, false, "as asked"};
 }
 
 }  // namespace tilewright

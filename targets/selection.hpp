@@ -1,6 +1,7 @@
 // The choice of a schedule and a config for a workload.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,13 +19,14 @@ inline constexpr int kEmitterVersion = 1;
 std::vector<SearchSpace> search_spaces(const Workload& workload, const Target& target);
 
 /// Why the choice cannot run here (a device limit, an unknown schedule or knob value), or nothing if it can.
-/// Takes microseconds: nothing is lowered.
+/// Nothing is lowered.
 std::optional<std::string> find_violation(const Workload& workload, const Target& target,
                                           const Choice& choice);
 
-/// What the schedule's own model of the machine expects the choice to take, or nothing if it cannot run here.
-/// It is what ranks the defaults: rough, but a useful prior. Schedules without a model give 0.
-std::optional<double> estimate_cycles(const Workload& workload, const Target& target, const Choice& choice);
+/// What the schedule's own model of the machine expects a choice to take, or nothing if it cannot run here.
+/// It is what ranks the defaults: rough, but a useful prior. Schedules without a model give 0. The function
+/// takes microseconds, and refers to the workload and the target.
+std::function<std::optional<double>(const Choice&)> estimator(const Workload& workload, const Target& target);
 
 /// Where tuned configs come from.
 class ChoiceSource {

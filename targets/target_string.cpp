@@ -8,8 +8,6 @@
 #include <sstream>
 
 #include "core/error.hpp"
-#include "core/parallel.hpp"
-#include "runtime/host.hpp"
 
 namespace tilewright {
 namespace {
@@ -26,36 +24,9 @@ std::string lowered(std::string text) {
 std::optional<Library> library_named(const std::string& name) {
   if (name == "llvm") return Library::Cpu;
   if (name == "intel_graphics") return Library::IntelGen9;
-  for (const Library library : {Library::Reference, Library::Cpu, Library::OpenCl, Library::IntelGen9,
-                                Library::Mali, Library::Adreno}) {
-    if (name == to_string(library)) return library;
-  }
-  return std::nullopt;
-}
-
-/// The features of an x86-64 level, or of a processor that stands for one.
-std::vector<std::string> features_of(const std::string& processor) {
-  const std::map<std::string, int> counts = {{"x86-64", 0},         {"x86-64-v2", 1},  {"x86-64-v3", 5},
-                                             {"core-avx2", 5},      {"haswell", 5},    {"x86-64-v4", 7},
-                                             {"skylake-avx512", 7}, {"cascadelake", 7}};
-  const auto count = counts.find(processor);
-  if (count == counts.end()) {
-    throw InputError("unknown -mcpu={}: expected x86-64, x86-64-v2, x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)",
-                     processor);
-  }
-  std::vector<std::string> features = {"sse41", "avx", "avx2", "fma", "f16c", "avx512", "avx512_skylake"};
-  features.resize(count->second);
-  return features;
-}
-
-std::string platform_of(const std::string& triple) {
-  const bool arm = triple.starts_with("aarch64-") || triple.starts_with("arm64-");
-  if ((!arm && !triple.starts_with("x86_64-")) || triple.find("linux") == std::string::npos) {
-    throw InputError(
-        "unknown -mtriple={}: expected aarch64-linux-gnu, aarch64-linux-android or x86_64-linux-gnu", triple);
-  }
-  return fmt::format("{}-64-{}", arm ? "arm" : "x86",
-                     triple.find("android") == std::string::npos ? "linux" : "android");
+  const auto found = std::ranges::find(kLibraryNames, name);
+  if (found == kLibraryNames.end()) return std::nullopt;
+  return static_cast<Library>(found - kLibraryNames.begin());
 }
 
 /// One entry of a target list.
@@ -87,12 +58,14 @@ Entry parse_entry(const std::string& text) {
 
 CpuProfile cpu_of(Entry& entry) {
   CpuProfile cpu = host_cpu();
-  if (const auto triple = entry.take("mtriple")) cpu = {.platform = platform_of(*triple)};
-  if (const auto processor = entry.take("mcpu")) {
-    if (cpu.platform.starts_with("arm"))
-      throw InputError("-mcpu names x86-64 levels; aarch64 code always uses NEON");
-    cpu.features = features_of(*processor);
+  if (const auto triple = entry.take("mtriple")) {
+    // Most phones and boards have four fast cores.
+    constexpr int kThreadsElsewhere = 4;
+    const std::string platform = platform_of(*triple);
+    cpu = {.platform = platform, .threads = platform == cpu.platform ? cpu.threads : kThreadsElsewhere};
   }
+  if (const auto processor = entry.take("mcpu")) cpu.features = features_of(cpu.platform, *processor);
+  if (const auto attributes = entry.take("mattr")) apply_attributes(*attributes, cpu);
   set_vector_unit(cpu);
   return cpu;
 }
@@ -107,17 +80,18 @@ class Resolver {
     target.library = entry.name == "auto" ? automatic() : named(entry.name);
     if (target.library == Library::OpenCl) {
       if (const auto family = entry.take("device")) target.library = named(*family);
-      if (!target.uses_opencl())
+      if (!target.is_gpu())
         throw InputError("in \"{}\", -device must be mali, adreno or intel_graphics", text);
     }
     target.cpu = target.library == Library::Cpu ? cpu_of(entry) : host_cpu();
-    target.cpu.threads = options_.threads > 0 ? options_.threads : available_cores();
+    if (options_.threads > 0) target.cpu.threads = options_.threads;
     if (!entry.flags.empty()) {
       throw InputError(
-          "the target \"{}\" has an unknown flag -{}: cpu takes -mtriple and -mcpu, and opencl takes -device",
+          "the target \"{}\" has an unknown flag -{}: cpu takes -mtriple, -mcpu and -mattr, and opencl takes "
+          "-device",
           text, entry.flags.begin()->first);
     }
-    if (target.uses_opencl()) target.device = device();
+    if (target.is_gpu()) target.device = device();
     return target;
   }
 
@@ -145,8 +119,10 @@ class Resolver {
         return Library::Cpu;
       }
       if (std::ranges::find(devices, DeviceKind::Gpu, &DeviceProfile::kind) == devices.end()) {
-        reporter_.note(devices.empty() ? "No OpenCL driver was found, so auto uses the CPU."
-                                       : "OpenCL offers no GPU, so auto uses the CPU.");
+        const std::string why = why_no_devices();
+        reporter_.note(!why.empty() ? fmt::format("OpenCL offers no GPU ({}), so auto uses the CPU.", why)
+                       : devices.empty() ? "No OpenCL driver was found, so auto uses the CPU."
+                                         : "OpenCL offers no GPU, so auto uses the CPU.");
         return Library::Cpu;
       }
     }
@@ -162,6 +138,29 @@ class Resolver {
 
 }  // namespace
 
+std::vector<std::string> split_list(std::string_view text) {
+  std::vector<std::string> entries;
+  std::istringstream parts(std::string(text) + ",");
+  for (std::string part; std::getline(parts, part, ',');) {
+    if (!entries.empty() && (part.starts_with('+') || part.starts_with('-'))) {
+      entries.back() += "," + part;
+    } else {
+      entries.push_back(part);
+    }
+  }
+  for (std::string& entry : entries) {
+    entry.erase(entry.find_last_not_of(' ') + 1);
+    entry.erase(0, entry.find_first_not_of(' '));
+  }
+  return entries;
+}
+
+bool names_a_target(const std::string& text) {
+  std::string name;
+  std::istringstream(lowered(text)) >> name;
+  return name == "auto" || library_named(name);
+}
+
 std::vector<Target> resolve_targets(std::string_view text, const TargetOptions& options,
                                     const Reporter& reporter) {
   if (options.opt_level < 0 || options.opt_level > 3)
@@ -170,8 +169,7 @@ std::vector<Target> resolve_targets(std::string_view text, const TargetOptions& 
     throw InputError("the thread count is {}: expected 1 or more, or 0 for every core", options.threads);
   Resolver resolver(options, reporter);
   std::vector<Target> targets;
-  std::istringstream entries(std::string(text) + ",");
-  for (std::string entry; std::getline(entries, entry, ',');) {
+  for (const std::string& entry : split_list(text)) {
     Target target = resolver.resolve(entry);
     if (std::ranges::find(targets, target.library, &Target::library) == targets.end())
       targets.push_back(std::move(target));
@@ -184,33 +182,6 @@ std::string target_string(std::span<const Target> targets) {
   for (const Target& target : targets)
     text += fmt::format("{}{}", text.empty() ? "" : ",", to_string(target.library));
   return text;
-}
-
-Library library_for(const DeviceProfile& device) {
-  if (device.kind != DeviceKind::Gpu) return Library::OpenCl;
-  // Adreno may give its name only in the version, or give just its maker's.
-  const std::string words = lowered(fmt::format("{} {} {} {}", device.device_name, device.device_vendor,
-                                                device.device_version, device.platform_name));
-  const auto mentions = [&](const char* word) { return words.find(word) != std::string::npos; };
-  if (mentions("adreno") || mentions("qualcomm")) return Library::Adreno;
-  if (mentions("mali") || mentions("immortalis") || lowered(device.device_vendor) == "arm")
-    return Library::Mali;
-  return mentions("intel") ? Library::IntelGen9 : Library::OpenCl;
-}
-
-void set_vector_unit(CpuProfile& cpu) {
-  const auto has = [&](const char* feature) {
-    return std::ranges::find(cpu.features, feature) != cpu.features.end();
-  };
-  cpu.vector_bytes = has("avx512_skylake") ? 64 : has("avx") ? 32 : 16;
-  cpu.vector_registers = has("avx512_skylake") || cpu.platform.starts_with("arm") ? 32 : 16;
-}
-
-CpuProfile host_cpu() {
-  CpuProfile cpu{.name = host_processor(), .platform = host_platform(), .features = host_features()};
-  cpu.threads = available_cores();
-  set_vector_unit(cpu);
-  return cpu;
 }
 
 }  // namespace tilewright

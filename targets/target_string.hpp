@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/progress.hpp"
-#include "schedules/target.hpp"
+#include "targets/processors.hpp"
 
 namespace tilewright {
 
@@ -30,13 +30,10 @@ std::vector<Target> resolve_targets(std::string_view text, const TargetOptions& 
 /// The libraries of a list, such as "mali,cpu".
 std::string target_string(std::span<const Target> targets);
 
-/// The library that `auto` gives an OpenCL device.
-Library library_for(const DeviceProfile& device);
+/// The entries of a comma list. The commas of "-mattr=+neon,+dotprod" part none.
+std::vector<std::string> split_list(std::string_view text);
 
-/// Works out the vectors' width and number from the platform and the features.
-void set_vector_unit(CpuProfile& cpu);
-
-/// The processor that this program runs on.
-CpuProfile host_cpu();
+/// Whether the text starts with a target's name.
+bool names_a_target(const std::string& text);
 
 }  // namespace tilewright

@@ -21,7 +21,8 @@ import onnxruntime
 
 from bench.contenders import Contender, Row
 from bench.networks import NETWORKS
-from bench.works import OPERATORS, Kind, Work, onnxruntime_session
+from bench.work import Kind, Work
+from bench.works import EXPORTED, OPERATORS, onnxruntime_session
 
 # Beyond its tuning time, for a peer to get ready or to time a round.
 PATIENCE_SECONDS = 180
@@ -35,6 +36,7 @@ class Setting:
     tuning_seconds: float
     # Empty, and the peer's own.
     folder: Path
+    has_vnni: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ PEERS = {
     # Of the quantised models it reads one, and answers that one wrongly.
     "openvino": Peer("open_vino", on_cpu=True, takes=lambda work: work.kind != Kind.QUANTISED),
     "tvm": Peer("meta_schedule", on_cpu=True, takes=lambda work: work.name == "resnet18", tunes=True),
-    "torch": Peer("torch_cuda", on_cpu=False, takes=lambda work: work.name in {*NETWORKS, *OPERATORS}),
+    "torch": Peer(
+        "torch_cuda", on_cpu=False, takes=lambda work: work.name in {*NETWORKS, *EXPORTED, *OPERATORS}
+    ),
     "tinygrad": Peer("tinygrad_beam", on_cpu=False, takes=lambda work: work.name == "resnet18", tunes=True),
 }
 

@@ -15,7 +15,7 @@ import onnx
 from bench.contenders import Contender, checked, median_ms
 from bench.networks import INPUT, OUTPUT
 from bench.peers import Setting, with_norms_folded
-from bench.works import Work
+from bench.work import Work
 
 # Or each of its processes would import PyTorch, where that is installed.
 os.environ["TVM_FFI_DISABLE_TORCH_C_DLPACK"] = "1"

@@ -4,12 +4,13 @@ import onnxruntime
 
 from bench.contenders import Contender, checked, median_ms
 from bench.peers import Setting
-from bench.works import Work, onnxruntime_options, onnxruntime_session, run_onnxruntime
+from bench.work import Work
+from bench.works import onnxruntime_options, onnxruntime_session, run_onnxruntime
 
 
 def contenders(work: Work, setting: Setting) -> list[Contender]:
     inputs = work.inputs()
-    options = onnxruntime_options()
+    options = onnxruntime_options(setting.has_vnni)
     options.intra_op_num_threads = setting.threads
     # Told the shapes, as we are, it folds more.
     for port in onnxruntime_session(work.model, options).get_inputs():

@@ -6,7 +6,7 @@ from functools import partial
 
 from bench.contenders import Contender, checked, median_ms
 from bench.peers import Setting
-from bench.works import Work
+from bench.work import Work
 
 # Importing OpenVINO reports to its makers, unless this module cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]

@@ -14,7 +14,7 @@ from typing import Any
 from bench.contenders import Contender, checked, median_ms
 from bench.networks import INPUT, OUTPUT
 from bench.peers import Setting, with_norms_folded
-from bench.works import Work
+from bench.work import Work
 
 # It reads these as it is imported. With no cache on disk, no earlier search serves.
 os.environ |= {"DEV": "CL", "CACHELEVEL": "0", "JITBEAM": "2", "IGNORE_JIT_FIRST_BEAM": "1"}

@@ -10,11 +10,13 @@ import torchvision
 from onnx import numpy_helper
 from torch.fx.experimental.optimization import fuse
 
+from bench import zoo
 from bench.accuracy import FP32_TOLERANCE, TENSOR_CORE_TOLERANCE
 from bench.contenders import Contender, checked, median_ms
 from bench.networks import OUTPUT
 from bench.peers import Setting
-from bench.works import Arrays, Kind, Work
+from bench.work import Arrays, Work
+from bench.works import EXPORTED
 
 # Enough to tell the better memory format.
 GLANCE_SECONDS = 0.2
@@ -28,6 +30,8 @@ class MatMul(torch.nn.Module):  # type: ignore[misc]
 def load_module(work: Work) -> Any:
     if work.name == "sgemm":
         return MatMul()
+    if work.name in EXPORTED:
+        return zoo.make_network(work.name)[0]
     weights = {
         tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(work.model).graph.initializer
     }
@@ -40,6 +44,12 @@ def load_module(work: Work) -> Any:
         if not name.endswith("num_batches_tracked"):
             tensor.copy_(torch.tensor(weights[name]))
     return module.eval().requires_grad_(False)
+
+
+def with_norms_folded(module: Any) -> Any:
+    return (
+        fuse(module) if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in module.modules()) else module
+    )
 
 
 def allow_tf32(allowed: bool) -> None:
@@ -73,7 +83,10 @@ class Replay:
 
     def __init__(self, module: Any, inputs: list[Any], dtype: Any, memory_format: Any) -> None:
         self._module = copy.deepcopy(module).to("cuda", dtype).to(memory_format=memory_format)
-        self._inputs = [tensor.to(dtype).contiguous(memory_format=memory_format) for tensor in inputs]
+        self._inputs = [
+            tensor.to(dtype).contiguous(memory_format=memory_format) if tensor.is_floating_point() else tensor
+            for tensor in inputs
+        ]
         # cuDNN picks its algorithms in the first runs, which must come before the capture, on a side stream.
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):
@@ -114,7 +127,7 @@ def contenders(work: Work, setting: Setting) -> list[Contender]:
     print(f"  PyTorch {torch.__version__} with cuDNN {cudnn} on {torch.cuda.get_device_name()}", flush=True)
     torch.backends.cudnn.benchmark = True
     module = load_module(work)
-    folded = module if work.kind == Kind.OPERATOR else fuse(module)
+    folded = with_norms_folded(module)
     inputs = [torch.tensor(array).cuda() for array in work.inputs().values()]
     return [
         replayed("TF32 off", work, folded, inputs, torch.float32, tf32=False),

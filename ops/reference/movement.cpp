@@ -48,17 +48,18 @@ int64_t padded_index(ops::PadMode mode, int64_t index, int64_t extent) {
 Tensor pad_axis(const ops::Pad& op, int64_t axis, const Tensor& tensor, const Tensor& fill) {
   const int64_t extent = tensor.shape()[axis];
   TensorType type = tensor.type();
-  type.shape[axis] += op.begin[axis] + op.end[axis];
+  const int64_t before = op.begin[axis].fixed(), after = op.end[axis].fixed();
+  type.shape[axis] += before + after;
   if (op.mode == ops::PadMode::Constant) {
     const auto border = [&](int64_t width) {
       Shape shape = type.shape;
       shape[axis] = width;
       return broadcast(fill, shape);
     };
-    return run(ops::Concat{axis}, Tensors{border(op.begin[axis]), tensor, border(op.end[axis])}, type);
+    return run(ops::Concat{axis}, Tensors{border(before), tensor, border(after)}, type);
   }
   Tensor indices({DType::Int64, {type.shape[axis]}});
-  int64_t position = -op.begin[axis];
+  int64_t position = -before;
   for (int64_t& index : indices.values<int64_t>()) index = padded_index(op.mode, position++, extent);
   return run(ops::Gather{axis}, Tensors{tensor, indices}, type);
 }
@@ -99,7 +100,7 @@ Tensor broadcast(const Tensor& tensor, const Shape& shape) {
 Tensor run(const ops::Pad& op, Inputs in, const TensorType& result) {
   Tensor tensor = in[0];
   for (int axis = 0; axis < result.rank(); ++axis) {
-    if (op.begin[axis] + op.end[axis] > 0) tensor = pad_axis(op, axis, tensor, in[1]);
+    if (op.begin[axis] + op.end[axis] != 0) tensor = pad_axis(op, axis, tensor, in[1]);
   }
   return tensor;
 }
@@ -107,7 +108,8 @@ Tensor run(const ops::Pad& op, Inputs in, const TensorType& result) {
 Tensor run(const ops::Slice& op, Inputs in, const TensorType& result) {
   if (element_count(result.shape) == 0) return Tensor(result);
   std::vector<int64_t> strides = dense_strides(in[0].shape());
-  const int64_t offset = std::inner_product(strides.begin(), strides.end(), op.starts.begin(), int64_t{0});
+  const int64_t offset =
+      std::inner_product(strides.begin(), strides.end(), op.starts.fixed().begin(), int64_t{0});
   std::ranges::transform(strides, op.steps, strides.begin(), std::multiplies<>());
   return strided_copy(in[0], offset, strides, result.shape);
 }
@@ -140,6 +142,16 @@ Tensor run(const ops::Broadcast&, Inputs in, const TensorType& result) {
 
 Tensor run(const ops::ShapeOf&, Inputs in, const TensorType& result) {
   return Tensor::from(result.shape, in[0].shape());
+}
+
+Tensor run(const ops::Extents& op, Inputs, const TensorType& result) {
+  return Tensor::from(result.shape, op.values.fixed());
+}
+
+Tensor run(const ops::Positions&, Inputs, const TensorType& result) {
+  Tensor output(result);
+  std::iota(output.values<int64_t>().begin(), output.values<int64_t>().end(), 0);
+  return output;
 }
 
 Tensor run(const ops::DynamicReshape&, Inputs in, const TensorType& result) {

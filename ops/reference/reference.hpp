@@ -19,6 +19,11 @@ Tensor run(const ops::Select& op, Inputs in, const TensorType& result);
 Tensor run(const ops::Cast& op, Inputs in, const TensorType& result);
 Tensor run(const ops::Range& op, Inputs in, const TensorType& result);
 
+// quantization.cpp
+Tensor run(const ops::Dequantize& op, Inputs in, const TensorType& result);
+Tensor run(const ops::Quantize& op, Inputs in, const TensorType& result);
+Tensor run(const ops::Requantize& op, Inputs in, const TensorType& result);
+
 // windows.cpp
 Tensor run(const ops::Conv& op, Inputs in, const TensorType& result);
 Tensor run(const ops::ConvTranspose& op, Inputs in, const TensorType& result);
@@ -42,6 +47,8 @@ Tensor run(const ops::Transpose& op, Inputs in, const TensorType& result);
 Tensor run(const ops::Reshape& op, Inputs in, const TensorType& result);
 Tensor run(const ops::Broadcast& op, Inputs in, const TensorType& result);
 Tensor run(const ops::ShapeOf& op, Inputs in, const TensorType& result);
+Tensor run(const ops::Extents& op, Inputs in, const TensorType& result);
+Tensor run(const ops::Positions& op, Inputs in, const TensorType& result);
 Tensor run(const ops::DynamicReshape& op, Inputs in, const TensorType& result);
 Tensor run(const ops::DynamicBroadcast& op, Inputs in, const TensorType& result);
 Tensor run(const ops::DynamicSlice& op, Inputs in, const TensorType& result);
@@ -58,8 +65,9 @@ Tensor run(const ops::NonZero& op, Inputs in, const TensorType& result);
 Tensor run(const ops::NonMaxSuppression& op, Inputs in, const TensorType& result);
 
 // control_flow.cpp
-Tensors run(const ops::If& op, Inputs in, const TensorType& result);
-Tensors run(const ops::Loop& op, Inputs in, const TensorType& result);
+Tensors run(const ops::If& op, Inputs in, SizeValues& sizes);
+Tensors run(const ops::Loop& op, Inputs in, SizeValues& sizes);
+Tensors run(const ops::Bound& op, Inputs in, SizeValues& sizes);
 
 // custom.cpp
 Tensor run(const ops::Custom& op, Inputs in, const TensorType& result);

@@ -129,7 +129,7 @@ Tensor run(const ops::Cumulate& op, Inputs in, const TensorType& result) {
 }
 
 Tensors run(const ops::TopK& op, Inputs in, const TensorType& result) {
-  const int64_t count = op.count == kDynamic ? in[1].to_integers()[0] : op.count;
+  const int64_t count = op.count == kDynamic ? in[1].to_integers()[0] : op.count.fixed();
   const int64_t extent = in[0].shape()[op.axis];
   if (count < 0 || count > extent) throw InputError("cannot take {} of {} elements", count, extent);
   TensorType type = {DType::Int64, result.shape};
@@ -146,6 +146,7 @@ Tensors run(const ops::TopK& op, Inputs in, const TensorType& result) {
                              });
     });
   });
+  if (op.indices_only) return {indices};
   return {run(ops::GatherElements{op.axis}, Tensors{in[0], indices}, {result.dtype, type.shape}), indices};
 }
 

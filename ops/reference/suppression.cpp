@@ -6,14 +6,18 @@
 namespace tilewright::reference {
 namespace {
 
-/// Intersection over union of two boxes, each given by two opposite corners.
-double overlap(const double* a, const double* b) {
-  const auto area = [](const double* box) { return std::abs((box[2] - box[0]) * (box[3] - box[1])); };
+/// Intersection over union of two boxes, each given by two opposite corners. `margin` is added to each
+/// length.
+double overlap(const double* a, const double* b, double margin) {
+  const auto area = [&](const double* box) {
+    return (std::abs(box[2] - box[0]) + margin) * (std::abs(box[3] - box[1]) + margin);
+  };
   double intersection = 1;
   for (int axis = 0; axis < 2; ++axis) {
     const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
     const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
-    intersection *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0);
+    const double shared = std::min(a_high, b_high) - std::max(a_low, b_low);
+    intersection *= shared < 0 ? 0 : shared + margin;
   }
   return intersection > 0 ? intersection / (area(a) + area(b) - intersection) : 0;
 }
@@ -54,7 +58,8 @@ Tensor run(const ops::NonMaxSuppression& op, Inputs in, const TensorType&) {
       if (std::ssize(kept) >= most) break;
       // Rounded as the limit was, so that an overlap of exactly the limit is not above it.
       const auto hides = [&](int64_t other) {
-        return static_cast<float>(overlap(boxes + 4 * box, boxes + 4 * other)) > static_cast<float>(limit);
+        return static_cast<float>(overlap(boxes + 4 * box, boxes + 4 * other, op.in_pixels ? 1 : 0)) >
+               static_cast<float>(limit);
       };
       if (std::ranges::any_of(kept, hides)) continue;
       kept.push_back(box);

@@ -71,12 +71,12 @@ struct Taps {
     int64_t offset = 0;
     bool inside = true;
     for (size_t axis = 0; axis < tap.size(); ++axis) {
-      const int64_t reach = tap[axis] * sliding.dilations[axis] - sliding.pads_begin[axis];
+      const int64_t reach = tap[axis] * sliding.dilations[axis] - sliding.pads_begin[axis].fixed();
       int64_t index = centre[axis] * sliding.strides[axis] + reach;
       if (transposed) {
         if ((centre[axis] - reach) % sliding.strides[axis] != 0) return kNowhere;
         index = (centre[axis] - reach) / sliding.strides[axis];
-      } else if (index >= input[axis] + sliding.pads_end[axis]) {
+      } else if (index >= input[axis] + sliding.pads_end[axis].fixed()) {
         return kNowhere;
       }
       inside = inside && index >= 0 && index < input[axis];
@@ -127,14 +127,15 @@ Tensor convolve(const Tensor& data, const Tensor& filters, const ops::Sliding& s
   return (is_float(result.dtype) ? output : output.cast(DType::Int64)).cast(result.dtype);
 }
 
-template <typename T>
+/// The rhs is read as `Stored`, so that large weights need no widened copy.
+template <typename T, typename Stored = T>
 Tensor multiply_batches(const Tensor& a, const Tensor& b, const TensorType& result) {
   const size_t batch_axes = result.shape.size() - 2;
   const int64_t rows = result.shape[batch_axes];
   const int64_t columns = result.shape.back();
   const int64_t depth = a.shape().back();
   const Tensor left = a.cast(dtype_of<T>());
-  const Tensor right = b.cast(dtype_of<T>());
+  const Tensor right = b.cast(dtype_of<Stored>());
   Tensor output({dtype_of<T>(), result.shape});
   // Which of an operand's matrices a batch index stands for.
   const auto matrix_of = [&](const Shape& shape, int64_t batch) {
@@ -148,7 +149,7 @@ Tensor multiply_batches(const Tensor& a, const Tensor& b, const TensorType& resu
     const int64_t batch = task / panels_in(columns);
     const int64_t first = task % panels_in(columns) * kPanel;
     const int64_t width = std::min(kPanel, columns - first);
-    const T* source = right.values<T>().data() + matrix_of(b.shape(), batch) * depth * columns;
+    const Stored* source = right.values<Stored>().data() + matrix_of(b.shape(), batch) * depth * columns;
     std::vector<T> panel(depth * kPanel);
     for (int64_t k = 0; k < depth; ++k) std::copy_n(source + k * columns + first, width, &panel[k * kPanel]);
     multiply(left.values<T>().data() + matrix_of(a.shape(), batch) * rows * depth, rows, panel, width,
@@ -186,6 +187,7 @@ Tensor run(const ops::ConvTranspose& op, Inputs in, const TensorType& result) {
 }
 
 Tensor run(const ops::MatMul&, Inputs in, const TensorType& result) {
+  if (result.dtype == DType::Float32) return multiply_batches<double, float>(in[0], in[1], result);
   return is_float(result.dtype) ? multiply_batches<double>(in[0], in[1], result)
                                 : multiply_batches<uint64_t>(in[0], in[1], result);
 }

@@ -44,15 +44,24 @@ Types types_of(const ops::Loop& op, Inputs in) {
   Types arguments(in.begin() + 1, in.end());
   arguments[0] = in[0];
   expect_arguments(op.body, arguments);
+  if (op.is_planned() && (op.counter.symbol() == nullptr || !op.limit.is_known() ||
+                          (!op.is_counted() && op.trips.symbol() == nullptr)))
+    throw InputError("its counter and its trips must be symbols");
   Types types = output_types(*op.body);
   if (std::ssize(types) <= op.carried) throw InputError("the body has only {} outputs", types.size());
   expect_type(types[0], in[1]);
   types.erase(types.begin());
   for (int index = 0; index < std::ssize(types); ++index) {
-    if (index < op.carried) {
+    if (index < op.carried && op.is_planned()) {
+      const TensorType& carried = op.body->type(op.body->inputs()[index + 1].value);
+      in.expect_alike(types[index], carried);
+      types[index] = carried;
+    } else if (index < op.carried) {
       types[index] = common_type(types[index], op.body->type(op.body->inputs()[index + 1].value));
     } else {
-      types[index].shape.insert(types[index].shape.begin(), kDynamic);
+      Sizes sizes = types[index].sizes();
+      sizes.insert(sizes.begin(), op.is_planned() ? op.trips : Size::unknown());
+      types[index] = TensorType::of(types[index].dtype, sizes);
     }
   }
   return types;

@@ -14,12 +14,12 @@ void expect_sliding(const ops::Sliding& sliding, size_t axes, int64_t lowest_pad
 }
 
 /// How many windows fit along one spatial axis.
-int64_t window_count(const ops::Sliding& sliding, size_t axis, int64_t extent, int64_t window,
-                     int64_t overhang) {
-  if (extent == kDynamic) return kDynamic;
-  const int64_t room = extent + sliding.pads_begin[axis] + sliding.pads_end[axis] + overhang;
+Size window_count(Inputs in, const ops::Sliding& sliding, size_t axis, int64_t window, const Size& overhang) {
+  const Size room = in[0].size(axis + 2) + sliding.pads_begin[axis] + sliding.pads_end[axis] + overhang;
   const int64_t reach = (window - 1) * sliding.dilations[axis] + 1;
-  if (reach > room) throw InputError("a window of {} does not fit in a padded extent of {}", reach, room);
+  if (reach > room.most())
+    throw InputError("a window of {} does not fit in a padded extent of {}", reach, to_string(room));
+  in.expect_at_most(reach, room, "the window must be at most the padded extent");
   return (room - reach) / sliding.strides[axis] + 1;
 }
 
@@ -41,8 +41,9 @@ void expect_convolution(Inputs in, const ops::Sliding& sliding, int64_t groups, 
 void expect_channels(Inputs in, int64_t channels) {
   if (!may_equal(in[0].shape[1], channels)) {
     throw InputError("the weights {} expect {} input channels, but the input is {}", to_string(in[1].shape),
-                     channels, to_string(in[0].shape));
+                     channels, to_string(in[0].sizes()));
   }
+  in.agreed(channels, in[0].size(1));
 }
 
 }  // namespace
@@ -54,10 +55,10 @@ Types types_of(const ops::Conv& op, Inputs in) {
   if (weights[0] % op.groups != 0)
     throw InputError("{} output channels do not divide into {} groups", weights[0], op.groups);
   expect_channels(in, weights[1] * op.groups);
-  Shape shape = {input[0], weights[0]};
+  Sizes sizes = {in[0].size(0), weights[0]};
   for (size_t axis = 2; axis < input.size(); ++axis)
-    shape.push_back(window_count(op.sliding, axis - 2, input[axis], weights[axis], 0));
-  return {{product_dtype(in[0].dtype), shape}};
+    sizes.push_back(window_count(in, op.sliding, axis - 2, weights[axis], 0));
+  return {TensorType::of(product_dtype(in[0].dtype), sizes)};
 }
 
 Types types_of(const ops::ConvTranspose& op, Inputs in) {
@@ -65,16 +66,16 @@ Types types_of(const ops::ConvTranspose& op, Inputs in) {
   const Shape& input = in[0].shape;
   const Shape& weights = in[1].shape;
   expect_channels(in, weights[0]);
-  Shape shape = {input[0], weights[1] * op.groups};
+  Sizes sizes = {in[0].size(0), weights[1] * op.groups};
   for (size_t axis = 0; axis + 2 < input.size(); ++axis) {
-    const int64_t full = (input[axis + 2] - 1) * op.sliding.strides[axis] +
-                         (weights[axis + 2] - 1) * op.sliding.dilations[axis] + 1;
-    const int64_t extent = full - op.sliding.pads_begin[axis] - op.sliding.pads_end[axis];
-    if (input[axis + 2] != kDynamic && extent < 1)
-      throw InputError("the pads leave nothing of an extent of {}", full);
-    shape.push_back(input[axis + 2] == kDynamic ? kDynamic : extent);
+    const Size full = (in[0].size(axis + 2) - 1) * op.sliding.strides[axis] +
+                      (weights[axis + 2] - 1) * op.sliding.dilations[axis] + 1;
+    const Size extent = full - op.sliding.pads_begin[axis] - op.sliding.pads_end[axis];
+    if (extent.most() < 1) throw InputError("the pads leave nothing of an extent of {}", to_string(full));
+    in.expect_at_most(1, extent, "1 must be at most what the pads leave");
+    sizes.push_back(extent);
   }
-  return {{product_dtype(in[0].dtype), shape}};
+  return {TensorType::of(product_dtype(in[0].dtype), sizes)};
 }
 
 Types types_of(const ops::MatMul&, Inputs in) {
@@ -85,9 +86,11 @@ Types types_of(const ops::MatMul&, Inputs in) {
   const Shape& b = in[1].shape;
   if (a.size() < 2 || a.size() != b.size() || !may_equal(a.back(), b[b.size() - 2]))
     throw InputError("cannot multiply {} by {}", to_string(a), to_string(b));
-  Shape shape = broadcast_shapes(Shape(a.begin(), a.end() - 2), Shape(b.begin(), b.end() - 2));
-  shape.insert(shape.end(), {a[a.size() - 2], b.back()});
-  return {{product_dtype(in[0].dtype), shape}};
+  const Sizes left = in[0].sizes(), right = in[1].sizes();
+  in.agreed(left.back(), right.end()[-2]);
+  Sizes sizes = in.broadcast(Sizes(left.begin(), left.end() - 2), Sizes(right.begin(), right.end() - 2));
+  sizes.insert(sizes.end(), {left.end()[-2], right.back()});
+  return {TensorType::of(product_dtype(in[0].dtype), sizes)};
 }
 
 Types types_of(const ops::Pool& op, Inputs in) {
@@ -99,12 +102,10 @@ Types types_of(const ops::Pool& op, Inputs in) {
   check_limits(op.window);
   expect_sliding(op.sliding, axes, 0);
   expect_list("overhangs", op.overhang, axes, 0);
-  TensorType type = in[0];
-  for (size_t axis = 0; axis < axes; ++axis) {
-    int64_t& extent = type.shape[axis + 2];
-    extent = window_count(op.sliding, axis, extent, op.window[axis], op.overhang[axis]);
-  }
-  return {type};
+  Sizes sizes = in[0].sizes();
+  for (size_t axis = 0; axis < axes; ++axis)
+    sizes[axis + 2] = window_count(in, op.sliding, axis, op.window[axis], op.overhang[axis]);
+  return {TensorType::of(in[0].dtype, sizes)};
 }
 
 }  // namespace tilewright::rules

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "ops/te/algebra.hpp"
 #include "ops/te/evaluator.hpp"
 
 namespace tilewright::te {
@@ -42,29 +43,6 @@ std::optional<Range> binary_range(BinaryKind kind, const Range& a, const Range& 
   return std::nullopt;
 }
 
-Range positions(const Node& read, size_t axis) {
-  return {0, static_cast<double>(read.source->type.shape[axis] - 1)};
-}
-
-/// A condition, and the value that it has wherever the expression under it is chosen.
-struct Guard {
-  Expr condition;
-  bool holds;
-};
-
-bool is_same(const Node& a, const Node& b) {
-  if (&a == &b) return true;
-  if (a.kind != b.kind || a.kind == NodeKind::Axis || a.dtype != b.dtype || a.size != b.size ||
-      a.source != b.source || a.op.index() != b.op.index() || binary_kind(a) != binary_kind(b) ||
-      !std::ranges::equal(a.value.bytes(), b.value.bytes())) {
-    return false;
-  }
-  const auto* unary = std::get_if<ops::Unary>(&a.op);
-  return (unary == nullptr || unary->kind == std::get<ops::Unary>(b.op).kind) &&
-         std::ranges::equal(a.operands, b.operands,
-                            [](const Expr& x, const Expr& y) { return is_same(*x, *y); });
-}
-
 std::vector<const Node*> axes_of(const Expr& expression) {
   std::vector<const Node*> axes = nodes_of(expression);
   std::erase_if(axes, [](const Node* node) { return node->kind != NodeKind::Axis; });
@@ -76,7 +54,7 @@ class BoundsChecker {
   /// `seen` has the nodes that passed under these guards, or under fewer.
   void visit(const Node& node, std::set<const Node*>& seen) {
     if (!node.reads_data || !seen.insert(&node).second) return;
-    count_visit();
+    if (++visits_ > kMostVisits) throw InputError("its selects are too intricate to check: use more stages");
     if (std::holds_alternative<ops::Select>(node.op)) {
       visit(*node.operands[0], seen);
       visit_where(*node.operands[1], {node.operands[0], true}, seen);
@@ -85,33 +63,21 @@ class BoundsChecker {
     }
     for (const Expr& operand : node.operands) visit(*operand, seen);
     for (size_t axis = 0; node.source && axis < node.operands.size(); ++axis) {
-      if (!range_of(*node.operands[axis]).within(positions(node, axis))) try_every_point(node, axis);
+      const Node& index = *node.operands[axis];
+      const int64_t extent = node.source->type.shape[axis];
+      // Kernels clamp whichever of these they cannot prove.
+      if (index.is_live || extent == kDynamic) continue;
+      if (!index.stays_below(extent) && !range_of(index).within({0, static_cast<double>(extent - 1)}))
+        try_every_point(node, axis);
     }
   }
 
  private:
-  void count_visit() {
-    if (++visits_ > kMostVisits) throw InputError("its selects are too intricate to check: use more stages");
-  }
-
   void visit_where(const Node& node, const Guard& guard, std::set<const Node*> seen) {
     const size_t before = guards_.size();
-    assume(guard);
+    append_guards(guard, guards_);
     visit(node, seen);
     guards_.resize(before);
-  }
-
-  void assume(const Guard& guard) {
-    count_visit();
-    const Node& node = *guard.condition;
-    if (binary_kind(node) == (guard.holds ? BinaryKind::And : BinaryKind::Or)) {
-      for (const Expr& part : node.operands) assume({part, guard.holds});
-    } else if (const auto* unary = std::get_if<ops::Unary>(&node.op);
-               node.kind == NodeKind::Apply && unary != nullptr && unary->kind == ops::UnaryKind::Not) {
-      assume({node.operands[0], !guard.holds});
-    } else {
-      guards_.push_back(guard);
-    }
   }
 
   Range range_of(const Node& node) const {
@@ -121,7 +87,7 @@ class BoundsChecker {
       std::vector<Range> operands;
       operands.reserve(node.operands.size());
       for (const Expr& operand : node.operands) operands.push_back(range_of(*operand));
-      range = exact_range(node, operands).value_or(range);
+      range = exact_range(node.op, node.dtype, operands).value_or(range);
     }
     for (const auto& [condition, holds] : guards_) {
       const std::optional<BinaryKind> kind = binary_kind(*condition);
@@ -204,26 +170,53 @@ Range full_range(DType dtype) {
   return is_signed(dtype) ? Range{-values / 2, values / 2 - 1} : Range{0, values - 1};
 }
 
-std::optional<Range> exact_range(const Node& node, std::span<const Range> operands) {
-  if (is_float(node.dtype) || node.dtype == DType::Bool) return std::nullopt;
-  const std::optional<BinaryKind> kind = binary_kind(node);
+std::optional<Range> exact_range(const Op& op, DType dtype, std::span<const Range> operands) {
+  if (is_float(dtype) || dtype == DType::Bool) return std::nullopt;
+  const auto* binary = std::get_if<ops::Binary>(&op);
+  const std::optional<BinaryKind> kind = binary != nullptr ? std::optional(binary->kind) : std::nullopt;
   const Range& a = operands[0];
   std::optional<Range> range;
   if (kind == BinaryKind::Min || kind == BinaryKind::Max) return binary_range(*kind, a, operands[1]);
   if (kind) {
     const bool is_sum = kind == BinaryKind::Add || kind == BinaryKind::Sub;
     if (!is_sum || a.within(kExactIntegers)) range = binary_range(*kind, a, operands[1]);
-  } else if (std::holds_alternative<ops::Select>(node.op)) {
+  } else if (std::holds_alternative<ops::Select>(op)) {
     range = hull({operands[1].low, operands[1].high, operands[2].low, operands[2].high});
-  } else if (std::holds_alternative<ops::Cast>(node.op)) {
+  } else if (std::holds_alternative<ops::Cast>(op)) {
     range = a;
-  } else if (const ops::UnaryKind unary = std::get<ops::Unary>(node.op).kind; unary == ops::UnaryKind::Neg) {
+  } else if (const ops::UnaryKind unary = std::get<ops::Unary>(op).kind; unary == ops::UnaryKind::Neg) {
     range = {-a.high, -a.low};
   } else if (unary == ops::UnaryKind::Abs) {
     range = {std::max({a.low, -a.high, 0.0}), std::max(-a.low, a.high)};
   }
-  return range && range->within(full_range(node.dtype)) && range->within(kExactIntegers) ? range
-                                                                                         : std::nullopt;
+  return range && range->within(full_range(dtype)) && range->within(kExactIntegers) ? range : std::nullopt;
+}
+
+std::pair<Size, Size> Node::span() const {
+  const auto whole = [](double end) { return Size(static_cast<int64_t>(std::clamp(end, -0x1p40, 0x1p40))); };
+  if (kind == NodeKind::Axis) return {0, count - 1};
+  if (kind == NodeKind::Size) return {count, count};
+  if (is_live && is_exact && is_any_of<ops::Cast>(op)) return operands[0]->span();
+  if (const std::optional<BinaryKind> operation = is_live && is_exact ? binary_kind(*this) : std::nullopt) {
+    const auto [low, high] = operands[0]->span();
+    const auto [least, most] = operands[1]->span();
+    const bool scales = least == most && least.least() >= 0;
+    if (operation == BinaryKind::Add) return {low + least, high + most};
+    if (operation == BinaryKind::Sub) return {low - most, high - least};
+    if (operation == BinaryKind::Min) return {min(low, least), min(high, most)};
+    if (operation == BinaryKind::Max) return {max(low, least), max(high, most)};
+    if (operation == BinaryKind::Mod) return {0, most - 1};
+    if (operation == BinaryKind::Mul && scales) return {low * least, high * least};
+    if (operation == BinaryKind::Div && scales && low.least() >= 0) return {low / least, high / least};
+  }
+  return {whole(range.low), whole(range.high)};
+}
+
+bool Node::stays_below(const Size& end) const {
+  if (range.within({0, static_cast<double>(end.least() - 1)})) return true;
+  if (!is_live) return false;
+  const auto [low, high] = span();
+  return low.least() >= 0 && is_at_most(high + 1, end);
 }
 
 void check_bounds(const Expr& body) {

@@ -1,4 +1,5 @@
-// Proves that an expression reads within its tensors.
+// The interval analysis of integers. It proves that an expression reads within its tensors, and that most of
+// a graph's indices need no check.
 #pragma once
 
 #include "ops/te/expression.hpp"
@@ -7,8 +8,9 @@ namespace tilewright::te {
 
 Range full_range(DType dtype);
 
-/// The range of an Apply whose operands lie in `operands`, if it is an integer that provably does not wrap.
-std::optional<Range> exact_range(const Node& node, std::span<const Range> operands);
+/// The range of an elementwise primitive whose operands lie in `operands`, if it gives an integer of `dtype`
+/// that provably does not wrap.
+std::optional<Range> exact_range(const Op& op, DType dtype, std::span<const Range> operands);
 
 /// Throws InputError unless each read is inside its tensor wherever its value is chosen. Ranges settle most
 /// indices. The others are tried at every point, which also finds the place to name in the message.

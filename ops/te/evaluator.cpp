@@ -8,9 +8,6 @@
 namespace tilewright::te {
 namespace {
 
-/// Kernels compute half as float.
-DType computed_as(DType dtype) { return dtype == DType::Float16 ? DType::Float32 : dtype; }
-
 template <typename T, typename Operation>
 void combine(const std::vector<T>& a, const std::vector<T>& b, std::vector<T>& result, Operation operation) {
   const size_t a_step = a.size() > 1 ? 1 : 0;

@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "ops/graph.hpp"
 #include "ops/limits.hpp"
+#include "ops/reference/reference.hpp"
 #include "ops/shape_rules.hpp"
 #include "ops/te/bounds.hpp"
 
@@ -23,6 +24,7 @@ bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::Bool; 
 Expr finish(Node node) {
   for (const Expr& operand : node.operands) {
     node.reads_data |= operand->reads_data;
+    node.is_live |= operand->is_live;
     node.depth = std::max(node.depth, operand->depth + 1);
     node.size = std::min(node.size + operand->size, kMaxIndexSize + 1);
   }
@@ -37,22 +39,22 @@ void expect_shape(const Shape& shape) {
     throw InputError("every extent must be at least 1, but the shape is {}", to_string(shape));
 }
 
-Shape extents_of(const std::vector<Expr>& axes, std::set<const Node*>& known) {
+Sizes extents_of(const std::vector<Expr>& axes, std::set<const Node*>& known) {
   expect_present(axes);
-  Shape shape;
+  Sizes shape;
   for (const Expr& node : axes) {
     if (node->kind != NodeKind::Axis) throw InputError("it can loop over axes, but not over an expression");
     if (!known.insert(node.get()).second) throw InputError("it loops over the axis \"{}\" twice", node->name);
-    shape.push_back(node->extent());
+    shape.push_back(node->count);
   }
-  expect_shape(shape);
+  expect_shape(shape.most());
   return shape;
 }
 
 void complete(Stage& stage) {
   expect_present({&stage.body, 1});
   std::set<const Node*> known;
-  stage.type = {stage.body->dtype, extents_of(stage.axes, known)};
+  stage.type = TensorType::of(stage.body->dtype, extents_of(stage.axes, known));
   extents_of(stage.reduce_axes, known);
   if (stage.reduction == ops::ReduceKind::Mean) throw InputError("a mean is a sum and then a division");
   if (stage.reduces()) infer_types(ops::Reduce{stage.reduction, {0}}, {{TensorType{stage.type.dtype, {1}}}});
@@ -87,7 +89,7 @@ bool Stage::truncates_arithmetic() const {
 }
 
 double Stage::points() const {
-  auto count = static_cast<double>(element_count(type.shape));
+  auto count = static_cast<double>(element_count(type.largest().shape));
   for (const Expr& node : reduce_axes) count *= static_cast<double>(node->extent());
   return count;
 }
@@ -102,12 +104,27 @@ Expr constant(const Tensor& scalar) {
 
 Expr constant(double value, DType dtype) { return constant(Tensor::filled({dtype, {}}, value)); }
 
-Expr axis(std::string name, int64_t extent) {
+Expr number(const Size& value) {
+  if (value.is_fixed()) return constant(static_cast<double>(value.fixed()));
+  const auto narrow = [](int64_t end) {
+    return static_cast<double>(std::clamp<int64_t>(end, INT32_MIN, INT32_MAX));
+  };
+  return finish({.kind = NodeKind::Size,
+                 .count = value,
+                 .range = {narrow(value.least()), narrow(value.most())},
+                 .is_live = true});
+}
+
+Expr axis(std::string name, const Size& count) {
+  const int64_t extent = count.most();
   if (extent < 1 || extent > kMaxTensorElements)
     throw InputError("the axis \"{}\" needs an extent from 1 to {}, not {}", name, kMaxTensorElements,
                      extent);
-  return finish(
-      {.kind = NodeKind::Axis, .name = std::move(name), .range = {0, static_cast<double>(extent - 1)}});
+  return finish({.kind = NodeKind::Axis,
+                 .name = std::move(name),
+                 .count = count,
+                 .range = {0, static_cast<double>(extent - 1)},
+                 .is_live = count.is_live()});
 }
 
 Expr read(const StageRef& source, std::vector<Expr> indices) {
@@ -151,7 +168,7 @@ Expr apply(const Op& op, std::vector<Expr> operands) {
   } catch (const InputError& error) {
     throw InputError("{}: {}", op_name(op), error.what());
   }
-  const std::optional<Range> range = exact_range(node, ranges);
+  const std::optional<Range> range = exact_range(op, node.dtype, ranges);
   node.is_exact = range.has_value();
   node.range = range.value_or(full_range(node.dtype));
   return finish(std::move(node));
@@ -171,9 +188,15 @@ Expr floor_divide(const Expr& a, const Expr& b) {
                    {agree, truncated, apply(BinaryKind::Sub, truncated, constant(1, a->dtype))});
 }
 
+Tensor identity_of(ops::ReduceKind kind, DType dtype) {
+  using enum ops::ReduceKind;
+  if (kind == Min || kind == Max) return reference::extreme_value(dtype, kind == Min);
+  return Tensor::filled({dtype, {}}, kind == Product ? 1 : 0);
+}
+
 StageRef placeholder(std::string name, TensorType type) {
   try {
-    expect_shape(type.shape);
+    expect_shape(type.largest().shape);
   } catch (const InputError& error) {
     throw InputError("placeholder \"{}\": {}", name, error.what());
   }

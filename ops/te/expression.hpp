@@ -32,7 +32,8 @@ struct Range {
   bool within(const Range& other) const { return low >= other.low && high <= other.high; }
 };
 
-enum class NodeKind { Constant, Axis, Read, Apply };
+/// Only the built-in operators have a Size, which is a live number.
+enum class NodeKind { Constant, Axis, Read, Apply, Size };
 
 /// One scalar.
 struct Node {
@@ -44,6 +45,8 @@ struct Node {
   Tensor value;
   /// Of an Axis, which counts from 0 to `range.high`.
   std::string name;
+  /// An Axis's extent, and a Size's value. `range` covers all that they may be.
+  Size count;
   /// Of a Read.
   StageRef source;
   /// Of an Apply: Unary, Binary, Select or Cast.
@@ -53,11 +56,17 @@ struct Node {
   /// Integer arithmetic that is known not to wrap.
   bool is_exact = false;
   bool reads_data = false;
+  /// Whether a live size stands in it.
+  bool is_live = false;
   int depth = 1;
   /// Its nodes, with shared ones counted each time, up to just past kMaxIndexSize.
   int size = 1;
 
   int64_t extent() const { return static_cast<int64_t>(range.high) + 1; }
+  /// The lowest and the highest that an integer is within one run.
+  std::pair<Size, Size> span() const;
+  /// Whether it is always an index into that many elements.
+  bool stays_below(const Size& end) const;
 };
 
 /// A placeholder, or a tensor with one formula for all its elements.
@@ -84,7 +93,9 @@ struct Stage {
 /// `scalar` has one element.
 Expr constant(const Tensor& scalar);
 Expr constant(double value, DType dtype = DType::Int32);
-Expr axis(std::string name, int64_t extent);
+/// An int32 that is a constant, or a live size.
+Expr number(const Size& value);
+Expr axis(std::string name, const Size& count);
 Expr read(const StageRef& source, std::vector<Expr> indices);
 /// An elementwise primitive, with that primitive's typing and meaning. Of a Select's two values only the
 /// chosen one has to read within bounds.
@@ -92,6 +103,11 @@ Expr apply(const Op& op, std::vector<Expr> operands);
 Expr apply(ops::BinaryKind kind, const Expr& a, const Expr& b);
 /// Integer division that rounds down, where BinaryKind::Div truncates.
 Expr floor_divide(const Expr& a, const Expr& b);
+
+/// What a reduction starts from, as a scalar.
+Tensor identity_of(ops::ReduceKind kind, DType dtype);
+/// Kernels compute half as float.
+inline DType computed_as(DType dtype) { return dtype == DType::Float16 ? DType::Float32 : dtype; }
 
 StageRef placeholder(std::string name, TensorType type);
 /// The tensor whose shape is the extents of `axes`. A read that can leave its tensor is an InputError.

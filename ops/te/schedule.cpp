@@ -3,18 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <set>
 
 #include "core/error.hpp"
+#include "ops/libraries.hpp"
 #include "ops/limits.hpp"
 #include "ops/te/operator.hpp"
 
 namespace tilewright::te {
 namespace {
 
-constexpr std::array<std::string_view, 5> kTargets = {"cpu", "opencl", "intel_gen9", "mali", "adreno"};
+/// All but the reference.
+constexpr std::span kTargets = std::span(kLibraryNames).subspan<1>();
 constexpr size_t kMostKnobs = 32;
 constexpr size_t kMostKnobValues = 256;
 constexpr size_t kMostDirectives = 1000;
@@ -35,10 +36,9 @@ int64_t saturating_product(int64_t a, int64_t b) {
                              -kMaxTensorElements, kMaxTensorElements);
 }
 
-const char* participle(Action mark) {
-  if (mark == Action::Vectorize) return "vectorised";
-  if (mark == Action::Unroll) return "unrolled";
-  return mark == Action::Block ? "bound to blocks" : "bound to threads";
+const char* participle(LoopKind kind) {
+  return std::array{"the place of a copy", "unrolled", "vectorised", "bound to blocks", "bound to threads"}
+      .at(static_cast<size_t>(kind));
 }
 
 bool depends_on(const Stage& stage, const Stage& source, std::set<const Stage*>& seen) {
@@ -62,40 +62,12 @@ Amount operator*(Amount a, const Amount& b) {
   return a;
 }
 
-std::string derived_name(const std::string& name, const std::string& suffix) {
-  // Splitting and fusing in turn would double a name each time.
-  constexpr size_t kLongestName = 200;
-  return name.size() + suffix.size() > kLongestName ? "..." + suffix.substr(0, 1) : name + suffix;
-}
-
-void rearrange(std::vector<int>& order, Action action, const std::vector<int>& loops, int made) {
-  if (action == Action::Split) {
-    const auto place = std::ranges::find(order, loops[0]);
-    *place = made + 1;
-    order.insert(place, made);
-  } else if (action == Action::Fuse) {
-    *std::ranges::find(order, loops[0]) = made;
-    std::erase(order, loops[1]);
-  } else if (action == Action::Reorder) {
-    auto next = loops.begin();
-    for (int& loop : order) {
-      if (std::ranges::count(loops, loop) > 0) loop = *next++;
-    }
-  }
-}
-
 Schedule::Schedule(const Operator& op, std::string target, std::string name)
     : target_(std::move(target)), name_(std::move(name)), stages_(op.stages()) {
   if (std::ranges::count(kTargets, target_) == 0)
     throw InputError("a schedule is for one of {}, not \"{}\"", fmt::join(kTargets, ", "), target_);
   expect_word("schedule", name_);
-  for (const StageRef& stage : stages_) {
-    StageState& state = states_.emplace_back();
-    for (const Expr& axis : stage->axes) state.loops.push_back({axis->name, false});
-    for (const Expr& axis : stage->reduce_axes) state.loops.push_back({axis->name, true});
-    state.order.resize(state.loops.size());
-    std::iota(state.order.begin(), state.order.end(), 0);
-  }
+  for (const StageRef& stage : stages_) states_.emplace_back(*stage);
 }
 
 Amount Schedule::knob(std::string name, std::vector<int64_t> values, std::optional<int64_t> initial) {
@@ -183,23 +155,7 @@ void Schedule::add(const Directive& directive) {
   directives_.push_back(directive);
   StageState& state = states_[directive.stage];
   (directive.action == Action::Inline ? state.is_inline : state.is_root) = true;
-  if (directive.loops.empty()) return;
-  rearrange(state.order, directive.action, directive.loops, static_cast<int>(state.loops.size()));
-  const LoopState first = state.loops[directive.loops[0]];
-  switch (directive.action) {
-    case Action::Split:
-      state.loops.push_back({derived_name(first.name, ".outer"), first.reduces});
-      state.loops.push_back({derived_name(first.name, ".inner"), first.reduces});
-      break;
-    case Action::Fuse:
-      state.loops.push_back(
-          {derived_name(first.name, "+" + state.loops[directive.loops[1]].name), first.reduces});
-      break;
-    case Action::Stage:
-    case Action::Prefetch: state.loops[directive.loops[0]].holds_copy = true; break;
-    case Action::Reorder: break;
-    default: state.loops[directive.loops[0]].mark = directive.action;
-  }
+  if (!directive.loops.empty()) state.apply(directive.action, directive.loops);
 }
 
 void Schedule::check(const Directive& directive) const {
@@ -217,22 +173,22 @@ void Schedule::check(const Directive& directive) const {
     throw InputError("the directive takes {} loops, not {}", expected, directive.loops.size());
   for (const int index : directive.loops) {
     if (index < 0 || index >= std::ssize(state.loops)) throw InputError("it has no loop {}", index);
-    const LoopState& loop = state.loops[index];
+    const LoopTree::Loop& loop = state.loops[index];
     if (std::ranges::count(state.order, index) == 0)
       throw InputError("the loop \"{}\" is gone, as it was split or fused", loop.name);
     if (std::ranges::count(directive.loops, index) > 1)
       throw InputError("the loop \"{}\" is named twice", loop.name);
-    if (action <= Action::Fuse && (loop.mark || loop.holds_copy)) {
+    if (action <= Action::Fuse && (loop.kind != LoopKind::Serial || loop.holds_copy)) {
       throw InputError("the loop \"{}\" is already {}, so it cannot be split or fused", loop.name,
-                       loop.mark ? participle(*loop.mark) : "the place of a copy");
+                       participle(loop.kind));
     }
   }
 
   switch (action) {
     case Action::Split: return check_amount(directive.amount, "a split's factor", 1, kMaxTensorElements);
     case Action::Fuse: {
-      const LoopState& outer = state.loops[directive.loops[0]];
-      const LoopState& inner = state.loops[directive.loops[1]];
+      const LoopTree::Loop& outer = state.loops[directive.loops[0]];
+      const LoopTree::Loop& inner = state.loops[directive.loops[1]];
       if (std::ranges::search(state.order, directive.loops).empty())
         throw InputError("\"{}\" is not just inside \"{}\", so they cannot be fused", inner.name, outer.name);
       if (outer.reduces != inner.reduces)
@@ -268,11 +224,12 @@ void Schedule::check_amount(const Amount& amount, const char* what, int64_t lowe
 }
 
 void Schedule::check_mark(const Directive& directive) const {
-  const LoopState& loop = states_[directive.stage].loops[directive.loops[0]];
-  if (loop.mark) throw InputError("the loop \"{}\" is already {}", loop.name, participle(*loop.mark));
+  const LoopTree::Loop& loop = states_[directive.stage].loops[directive.loops[0]];
+  if (loop.kind != LoopKind::Serial)
+    throw InputError("the loop \"{}\" is already {}", loop.name, participle(loop.kind));
   if (loop.reduces && directive.action != Action::Unroll) {
     throw InputError("the loop \"{}\" reduces, so it cannot be {}: its steps would race for one total",
-                     loop.name, participle(directive.action));
+                     loop.name, participle(kind_of(directive.action)));
   }
   if (directive.action == Action::Thread && target_ == "cpu")
     throw InputError("the CPU has no work-groups: bind \"{}\" to blocks, which its threads share", loop.name);
@@ -314,8 +271,8 @@ void Schedule::check_complete() const {
 void Schedule::check_complete(int stage) const {
   const StageState& state = states_[stage];
   for (const int index : state.order) {
-    const LoopState& loop = state.loops[index];
-    if (loop.mark != Action::Vectorize) continue;
+    const LoopTree::Loop& loop = state.loops[index];
+    if (loop.kind != LoopKind::Vector) continue;
     if (index != state.order.back())
       throw InputError("the vectorised loop \"{}\" is not innermost", loop.name);
     if (loop.holds_copy) throw InputError("nothing can be staged at the vectorised loop \"{}\"", loop.name);

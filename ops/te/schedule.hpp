@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "ops/te/expression.hpp"
+#include "ops/te/loop_tree.hpp"
 
 namespace tilewright::te {
 
@@ -30,7 +30,7 @@ struct Amount {
 };
 Amount operator*(Amount a, const Amount& b);
 
-/// A loop of a stage. Its axes come first, then its reduce axes, then the loops that directives make.
+/// A loop of a stage, numbered as in its LoopTree.
 struct Loop {
   StageRef stage;
   int index = 0;
@@ -59,8 +59,6 @@ struct Staging {
   /// Unused elements after each innermost run, which spread a column over the banks.
   Amount padding = 0;
 };
-
-enum class Action { Split, Fuse, Reorder, Vectorize, Unroll, Block, Thread, Stage, Prefetch, Inline, Root };
 
 struct Directive {
   Action action = Action::Split;
@@ -115,16 +113,8 @@ class Schedule {
   const std::vector<Directive>& directives() const { return directives_; }
 
  private:
-  struct LoopState {
-    std::string name;
-    bool reduces = false;
-    /// Vectorize, Unroll, Block or Thread.
-    std::optional<Action> mark;
-    bool holds_copy = false;
-  };
-  struct StageState {
-    std::vector<LoopState> loops;
-    std::vector<int> order;
+  struct StageState : LoopTree {
+    using LoopTree::LoopTree;
     bool is_inline = false, is_root = false;
   };
 
@@ -142,11 +132,5 @@ class Schedule {
   std::vector<Knob> knobs_;
   std::vector<Directive> directives_;
 };
-
-/// The name of a loop that is split or fused from another.
-std::string derived_name(const std::string& name, const std::string& suffix);
-
-/// Applies a Split, a Fuse or a Reorder to the order of a stage's loops, of which `made` exist so far.
-void rearrange(std::vector<int>& order, Action action, const std::vector<int>& loops, int made);
 
 }  // namespace tilewright::te

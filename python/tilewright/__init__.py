@@ -7,7 +7,7 @@ outputs = session.run({"data": image})
 
 import sys
 
-from tilewright import te
+from tilewright import litert, te
 from tilewright._core import (
     CheckReport,
     DeviceError,
@@ -25,6 +25,7 @@ from tilewright._core import (
     TuneResult,
     check,
     compile,
+    join_entries,
     load,
     ops,
     tune,
@@ -54,6 +55,8 @@ __all__ = [
     "check",
     "compile",
     "from_torch",
+    "join_entries",
+    "litert",
     "load",
     "ops",
     "te",

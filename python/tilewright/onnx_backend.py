@@ -18,6 +18,9 @@ class Prepared(base.BackendRep):
     """Compiles when it first meets its inputs' shapes, and again whenever they change."""
 
     def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
+        for port in (*model.graph.input, *model.graph.output):
+            if port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
+                raise tilewright.InputError(f'"{port.name}" is bfloat16, which `load` turns into float32')
         self._model = model.SerializeToString()
         self._options = {"target": "cpu", **options}
         constants = {tensor.name for tensor in model.graph.initializer}

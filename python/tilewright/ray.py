@@ -1,8 +1,9 @@
 """Tunes on a farm of like devices through Ray. Needs the extra `ray`.
 
-Each node names its devices as Ray resources, one resource for each device:
+Each node names its devices as Ray resources, one resource for each device. docs/farms.md says how to start a
+node so that Ray contacts nobody else.
 
-    ray start --address HEAD --resources '{"h100@0": 1, "h100@1": 1, "phone@http://localhost:9190": 1}'
+    {"h100@0": 1, "h100@1": 1, "phone@http://localhost:9190": 1}
 
 After the `@` comes an OpenCL device of that node, by index or by a part of its name, or the URL of an agent
 as that node reaches it. A name without one stands for the node's processor or its best device.

@@ -15,7 +15,7 @@ Integers channels_last_order(int64_t rank) {
 bool was_made_channels_last(Term term) {
   const Graph& graph = term.builder().graph();
   const int producer = graph.value(term.id()).producer;
-  if (producer < 0 || term.rank() < 4 || !is_static(term.shape())) return false;
+  if (producer < 0 || term.rank() < 4 || !term.type().is_bounded()) return false;
   const auto* transposition = std::get_if<ops::Transpose>(&graph.nodes()[producer].op);
   return transposition && transposition->permutation == channels_last_order(term.rank());
 }
@@ -23,23 +23,23 @@ bool was_made_channels_last(Term term) {
 /// Whether making `term` channels-first moves no data at run time.
 bool is_free_to_move(Term term) {
   const Shape shape = term.shape();
-  return was_made_channels_last(term) || term.constant() ||
-         (is_static(shape) && std::ranges::count(shape, 1) + 1 >= std::ssize(shape));
+  return was_made_channels_last(term) || term.is_constant() ||
+         (term.type().is_bounded() && std::ranges::count(shape, 1) + 1 >= std::ssize(shape));
 }
 
 /// Restates a primitive's attributes for channels-first tensors, and returns how many of its inputs are such
 /// tensors (the others are tables and fill values); 0 if it has to stay where it is.
 size_t restate(Op& op, const Terms& inputs, int64_t rank) {
   const Integers order = channels_last_order(rank);
-  const auto rotate = [](Integers& entries) {
+  const auto rotate = [](auto& entries) {
     std::rotate(entries.begin() + 1, entries.end() - 1, entries.end());
   };
   if (auto* concatenation = std::get_if<ops::Concat>(&op)) {
     concatenation->axis = order[concatenation->axis];
     return inputs.size();
   }
-  if (std::holds_alternative<ops::Unary>(op) || std::holds_alternative<ops::Binary>(op) ||
-      std::holds_alternative<ops::Select>(op) || std::holds_alternative<ops::Cast>(op))
+  if (is_any_of<ops::Unary, ops::Binary, ops::Select, ops::Cast, ops::Dequantize, ops::Quantize,
+                ops::Requantize>(op))
     return inputs.size();
   if (!was_made_channels_last(inputs[0])) return 0;
   if (auto* padding = std::get_if<ops::Pad>(&op)) {

@@ -78,9 +78,7 @@ Term scale_and_shift(Term sums, Term scale, Term bias, int64_t trailing) {
       sums = sums + placed(exact);
       bias = {};
     }
-    // Sums outgrow float16.
-    const DType dtype = scale.dtype() == DType::Float16 ? DType::Float32 : scale.dtype();
-    sums = cast(cast(sums, dtype) * placed(cast(scale, dtype)), scale.dtype());
+    sums = sums.builder().add(ops::Dequantize{}, {sums, placed(scale)});
   }
   return bias ? sums + placed(bias) : sums;
 }
@@ -109,15 +107,15 @@ ops::Sliding resolve(const Window& window, Term x, const Integers& extents) {
   if (axes < 1 || x.rank() != axes + 2)
     throw InputError("a window of {} axes does not suit {}", axes, to_string(x.type()));
   per_axis("window extents", extents, axes, 1, 1);
-  const Integers pads = per_axis("pads", window.pads, 2 * axes, 0, -kMaxTensorElements);
-  ops::Sliding sliding = {
-      per_axis("strides", window.strides, axes, 1, 1), per_axis("dilations", window.dilations, axes, 1, 1),
-      Integers(pads.begin(), pads.begin() + axes), Integers(pads.begin() + axes, pads.end())};
+  per_axis("pads", window.pads.most(), 2 * axes, 0, -kMaxTensorElements);
+  const Sizes pads = window.pads.empty() ? Sizes(2 * axes) : window.pads;
+  ops::Sliding sliding = {per_axis("strides", window.strides, axes, 1, 1),
+                          per_axis("dilations", window.dilations, axes, 1, 1),
+                          Sizes(pads.begin(), pads.begin() + axes), Sizes(pads.begin() + axes, pads.end())};
   for (int64_t axis = 0; window.padding != Padding::Explicit && axis < axes; ++axis) {
-    const int64_t extent = x.extent(axis + 2);
-    const int64_t last_start = (extent - 1) / sliding.strides[axis] * sliding.strides[axis];
-    const int64_t total =
-        std::max<int64_t>(last_start + (extents[axis] - 1) * sliding.dilations[axis] + 1 - extent, 0);
+    const Size extent = x.size(axis + 2);
+    const Size last_start = (extent - 1) / sliding.strides[axis] * sliding.strides[axis];
+    const Size total = max(last_start + (extents[axis] - 1) * sliding.dilations[axis] + 1 - extent, 0);
     sliding.pads_begin[axis] = window.padding == Padding::SameUpper ? total / 2 : total - total / 2;
     sliding.pads_end[axis] = total - sliding.pads_begin[axis];
   }
@@ -147,17 +145,21 @@ Term pool(ops::PoolKind kind, Term x, const Integers& extents, const Window& win
   ops::Pool op = {kind, extents, resolve(window, x, extents), Integers(extents.size())};
   bool is_global = true;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t begin = op.sliding.pads_begin[axis];
-    int64_t& end = op.sliding.pads_end[axis];
+    const Size begin = op.sliding.pads_begin[axis];
+    Size& end = op.sliding.pads_end[axis];
     is_global = is_global && extents[axis] == x.shape()[axis + 2] && begin == 0 && end == 0;
     if (!window.ceil) continue;
     const int64_t stride = op.sliding.strides[axis];
-    const int64_t filled = begin + x.extent(axis + 2);
+    const Size filled = begin + x.size(axis + 2);
     const int64_t reach = (extents[axis] - 1) * op.sliding.dilations[axis] + 1;
-    int64_t last_start = std::max<int64_t>(filled + end - reach + stride - 1, 0) / stride * stride;
-    if (last_start >= filled) last_start -= stride;
-    const int64_t past_input = std::max<int64_t>(last_start + reach - filled, 0);
-    end = std::min(end, past_input);
+    // As far as any window may reach. For a fixed extent, as far as the last one does.
+    Size past_input = min(end + stride - 1, reach - 1);
+    if (filled.is_fixed()) {
+      Size last_start = max(filled + end - reach + stride - 1, 0) / stride * stride;
+      if (is_at_most(filled, last_start)) last_start -= stride;
+      past_input = max(last_start + reach - filled, 0);
+    }
+    end = min(end, past_input);
     op.overhang[axis] = past_input - end;
   }
   if (is_global && std::ranges::max(op.sliding.dilations) == 1)
@@ -240,9 +242,9 @@ Term batch_norm(Term x, Term scale, Term bias, Term average, Term variance, doub
 
 Term local_response_norm(Term x, int64_t before, int64_t after, double bias, double alpha, double beta) {
   if (before < 0 || after < 0) throw InputError("the window must hold at least one channel");
-  const int64_t channels = x.extent(1);
-  before = std::min(before, channels);
-  after = std::min(after, channels);
+  const Size channels = x.size(1);
+  before = std::min(before, channels.most());
+  after = std::min(after, channels.most());
   check_node_count(2 * (before + after));
   const Term squares = pad_axis(x * x, 1, before, after);
   Term total = slice(squares, 1, 0, channels);
@@ -254,10 +256,9 @@ Term local_response_norm(Term x, int64_t before, int64_t after, double bias, dou
 Terms top_k(Term x, Term count, int64_t axis, bool largest) {
   GraphBuilder& builder = x.builder();
   count = reshape(cast(count, DType::Int64), {});
-  const std::optional<Tensor> fixed = builder.fix(count);
-  if (!fixed) return builder.add_node(ops::TopK{x.axis(axis), kDynamic, largest}, {x, count});
-  const int64_t wanted = fixed->to_integers()[0];
-  if (wanted < 0) throw InputError("cannot take {} elements", wanted);
+  const Size wanted = builder.sizes_in(count)[0];
+  if (!wanted.is_known()) return builder.add_node(ops::TopK{x.axis(axis), kDynamic, largest}, {x, count});
+  if (wanted.most() < 0) throw InputError("cannot take {} elements", to_string(wanted));
   if (wanted != 1 || !largest) return builder.add_node(ops::TopK{x.axis(axis), wanted, largest}, {x});
   return {reduce(ops::ReduceKind::Max, x, {axis}), builder.add(ops::ArgReduce{x.axis(axis)}, {x})};
 }

@@ -1,222 +1,29 @@
+// Slices, joins, pads and gathers.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/error.hpp"
 #include "ops/limits.hpp"
 #include "ops/shape_rules.hpp"
 #include "relay_lite/builder.hpp"
+#include "relay_lite/builder/origins.hpp"
 
 namespace tilewright::build {
 namespace {
 
-/// The primitive that made `term` and that primitive's first input, if it was a `Primitive`.
-template <typename Primitive>
-std::optional<std::pair<Primitive, Term>> made_by(Term term) {
-  const Graph& graph = term.builder().graph();
-  const int producer = graph.value(term.id()).producer;
-  const auto* op = producer < 0 ? nullptr : std::get_if<Primitive>(&graph.nodes()[producer].op);
-  if (!op) return std::nullopt;
-  return std::pair(*op, Term(term.builder(), graph.nodes()[producer].inputs[0]));
-}
-
-/// What `x` was dequantised from, if one scale serves all of it. Moving those integers instead of `x` keeps a
-/// later convolution an integer one.
-std::optional<QuantizedTerm> uniformly_quantized(Term x) {
-  const std::optional<QuantizedTerm> source = x.builder().quantized_source(x);
-  return source && source->quantization.scale.rank() == 0 && source->quantization.zero_point.rank() == 0
-             ? source
-             : std::nullopt;
-}
-
-/// Output axis i is axis sources[i] of `x`, or a new one where that is x.rank().
-Term with_axes(Term x, const Integers& sources) {
-  GraphBuilder& builder = x.builder();
-  Shape extents = x.shape();
-  if (!is_static(extents))
-    return reshape_as(x,
-                      gather(concat({shape_of(x), builder.integers({1})}, 0), builder.integers(sources), 0));
-  extents.push_back(1);
-  Shape shape;
-  for (const int64_t source : sources) shape.push_back(extents[source]);
-  return reshape(x, shape);
-}
-
-std::vector<bool> axis_flags(const Integers& axes, int64_t rank) {
-  std::vector<bool> flags(rank);
-  for (const int64_t axis : axes) {
-    if (flags[normalize_axis(axis, rank)]) throw InputError("axis {} is given twice", axis);
-    flags[normalize_axis(axis, rank)] = true;
-  }
-  return flags;
-}
-
-/// Extents as far as they are known, with kDynamic for the rest.
-Shape known_shape(Term extents) {
-  Shape shape;
-  for (const std::optional<int64_t>& extent : extents.builder().known_elements(extents))
-    shape.push_back(extent.value_or(kDynamic));
-  return shape;
-}
-
 Term index_scalar(Term term) { return reshape(cast(term, DType::Int64), {}); }
 
-}  // namespace
-
-int64_t normalize_axis(int64_t index, int64_t rank) {
-  if (index < -rank || index >= rank)
-    throw InputError("there is no axis {} in a tensor of {} axes", index, rank);
-  return index < 0 ? index + rank : index;
-}
-
-Integers axis_range(int64_t first, int64_t last) {
-  Integers axes(std::max<int64_t>(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-Term shape_of(Term x) { return x.builder().add(ops::ShapeOf{}, {x}); }
-
-Term extent_of(Term x, int64_t axis) { return pick(shape_of(x), 0, x.axis(axis)); }
-
-Term range(Term start, Term limit, Term step) {
-  GraphBuilder& builder = start.builder();
-  Terms bounds = {reshape(start, {}), reshape(limit, {}), reshape(step, {})};
-  std::vector<double> values;
-  for (Term& bound : bounds) {
-    const std::optional<Tensor> value = builder.fix(bound);
-    if (!value) break;
-    bound = builder.table(*value);
-    values.push_back(value->to_doubles()[0]);
-  }
-  if (values.size() == bounds.size() && values[2] != 0)
-    check_table_entries((values[1] - values[0]) / values[2]);
-  return builder.add(ops::Range{}, bounds);
-}
-
-Term iota(GraphBuilder& builder, int64_t count, DType dtype) {
-  check_table_entries(static_cast<double>(count));
-  Tensor numbers({DType::Int64, {std::max<int64_t>(count, 0)}});
-  const std::span<int64_t> elements = numbers.values<int64_t>();
-  std::iota(elements.begin(), elements.end(), 0);
-  return builder.table(numbers.cast(dtype));
-}
-
-Term reshape(Term x, const Shape& shape) {
+Term sliced(Term x, int64_t axis, const LiveSlice& part) {
   if (const auto source = uniformly_quantized(x))
-    return dequantize(reshape(source->stored, shape), source->quantization);
-  if (const auto earlier = made_by<ops::Reshape>(x); earlier && is_static(earlier->second.shape()))
-    x = earlier->second;
-  const bool unchanged = x.shape() == shape && std::ranges::count(shape, kDynamic) <= 1;
-  return unchanged ? x : x.builder().add(ops::Reshape{shape}, {x});
-}
-
-Term reshape_as(Term x, Term extents) {
-  if (const auto fixed = x.builder().fix(extents)) return reshape(x, fixed->to_integers());
-  const Shape shape = known_shape(extents);
-  if (std::ranges::count(shape, kDynamic) == 1 && std::ranges::count(shape, 0) == 0) return reshape(x, shape);
-  return x.builder().add(ops::DynamicReshape{shape}, {x, cast(extents, DType::Int64)});
-}
-
-Term flatten(Term x, int64_t axis) {
-  const int64_t cut = axis == x.rank() ? axis : x.axis(axis);
-  const auto product = [&](int64_t first, int64_t last) {
-    const Term extents = slice(shape_of(x), 0, first, last);
-    return reduce(ops::ReduceKind::Product, extents, {0});
-  };
-  return reshape_as(x, concat({product(0, cut), product(cut, kEnd)}, 0));
-}
-
-Term squeeze(Term x, const Integers& axes) {
-  const Shape shape = x.shape();
-  const std::vector<bool> dropped = axis_flags(axes, x.rank());
-  Integers sources;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (!dropped[axis]) {
-      sources.push_back(axis);
-    } else if (shape[axis] != 1 && shape[axis] != kDynamic) {
-      throw InputError("cannot remove axis {} of {}", axis, to_string(shape));
-    }
-  }
-  return axes.empty() ? x : with_axes(x, sources);
-}
-
-Term unsqueeze(Term x, const Integers& axes) {
-  Integers sources;
-  int64_t next = 0;
-  for (const bool added : axis_flags(axes, x.rank() + std::ssize(axes)))
-    sources.push_back(added ? x.rank() : next++);
-  return axes.empty() ? x : with_axes(x, sources);
-}
-
-Term align(Term x, int64_t axis, int64_t rank) {
-  if (axis < 0 || axis > rank - x.rank())
-    throw InputError("{} does not fit at axis {} of a tensor of {} axes", to_string(x.type()), axis, rank);
-  Integers added = axis_range(0, rank);
-  added.erase(added.begin() + axis, added.begin() + axis + x.rank());
-  return unsqueeze(x, added);
-}
-
-Term transpose(Term x, const Integers& permutation) {
-  Integers order;
-  for (const int64_t axis : permutation) order.push_back(x.axis(axis));
-  if (order == axis_range(0, x.rank())) return x;
-  if (const auto source = x.builder().quantized_source(x)) {
-    const auto moved = [&](Term term) {
-      return term.rank() == 0 ? term : transpose(align(term, x.rank() - term.rank(), x.rank()), order);
-    };
-    return dequantize(moved(source->stored),
-                      {moved(source->quantization.scale), moved(source->quantization.zero_point)});
-  }
-  if (const auto earlier = made_by<ops::Transpose>(x)) {
-    for (int64_t& axis : order) axis = earlier->first.permutation[axis];
-    return transpose(earlier->second, order);
-  }
-  return x.builder().add(ops::Transpose{order}, {x});
-}
-
-Term move_axis(Term x, int64_t from, int64_t to) {
-  Integers order = axis_range(0, x.rank());
-  order.erase(order.begin() + x.axis(from));
-  order.insert(order.begin() + x.axis(to), x.axis(from));
-  return transpose(x, order);
-}
-
-Term broadcast(Term x, const Shape& shape) {
-  if (!is_static(shape)) throw InputError("the shape {} has a negative extent", to_string(shape));
-  const Shape result = broadcast_shapes(x.shape(), shape);
-  if (result == x.shape()) return x;
-  if (is_static(result)) return x.builder().add(ops::Broadcast{result}, {x});
-  return x.builder().add(ops::DynamicBroadcast{result}, {x, x.builder().integers(shape)});
-}
-
-Term broadcast_as(Term x, Term extents) {
-  if (const auto fixed = x.builder().fix(extents)) return broadcast(x, fixed->to_integers());
-  return x.builder().add(ops::DynamicBroadcast{broadcast_shapes(x.shape(), known_shape(extents))},
-                         {x, cast(extents, DType::Int64)});
-}
-
-Term tile(Term x, int64_t axis, Term repeats) {
-  axis = x.axis(axis);
-  const Term count = reshape(cast(repeats, DType::Int64), {1});
-  if (const auto fixed = x.builder().fix(count); fixed && fixed->to_integers()[0] == 1) return x;
-  const auto ones = [&](int64_t length) { return x.builder().integers(Integers(length, 1)); };
-  const Term copies = broadcast_as(unsqueeze(x, {axis}), concat({count, ones(x.rank() - axis)}, 0));
-  return reshape_as(copies, shape_of(x) * concat({ones(axis), count, ones(x.rank() - axis - 1)}, 0));
-}
-
-Term slice(Term x, int64_t axis, int64_t start, int64_t end, int64_t step) {
-  GraphBuilder& builder = x.builder();
-  if (const auto source = uniformly_quantized(x))
-    return dequantize(slice(source->stored, axis, start, end, step), source->quantization);
-  axis = x.axis(axis);
-  ops::Slice op = {Integers(x.rank(), 0), Integers(x.rank(), 1), x.shape()};
-  if (op.shape[axis] == kDynamic) {
-    const auto bound = [&](int64_t value) { return index_scalar(builder.integers({value})); };
-    return builder.add(ops::DynamicSlice{axis}, {x, bound(start), bound(end), bound(step)});
-  }
-  const AxisSlice part = clamp_slice(op.shape[axis], start, end, step);
-  if (part.count == op.shape[axis] && part.step == 1) return x;
-  if (const auto earlier = made_by<ops::Slice>(x)) {
+    return dequantize(sliced(source->stored, axis, part), source->quantization);
+  ops::Slice op = {Sizes(x.rank(), 0), Integers(x.rank(), 1), x.sizes()};
+  if (part.count == op.shape[axis] && part.step == 1 && part.start == 0) return x;
+  std::ranges::replace(op.shape, Size::unknown(), Size(kDynamic));
+  // A run checks a live slice against the tensor that it is of.
+  if (const auto earlier = made_by<ops::Slice>(x); earlier &&
+                                                   Sizes{part.start, part.count, op.shape[axis]}.is_fixed() &&
+                                                   earlier->first.starts.is_fixed()) {
     op.starts = earlier->first.starts;
     op.steps = earlier->first.steps;
     x = earlier->second;
@@ -224,43 +31,91 @@ Term slice(Term x, int64_t axis, int64_t start, int64_t end, int64_t step) {
   op.starts[axis] += part.start * op.steps[axis];
   op.steps[axis] *= part.step;
   op.shape[axis] = part.count;
-  return builder.add(op, {x});
+  return x.builder().add(op, {x});
+}
+
+/// The element that an Edge, Wrap or Reflect pad repeats at each of `places`.
+Term padded_source(Term places, Term extent, ops::PadMode mode) {
+  const Term last = extent - 1;
+  if (mode == ops::PadMode::Edge) return clip(places, 0, last);
+  if (mode == ops::PadMode::Wrap) return binary(ops::BinaryKind::Mod, places, extent);
+  return last - abs(binary(ops::BinaryKind::Mod, places, last * 2) - last);
+}
+
+}  // namespace
+
+Term slice(Term x, int64_t axis, const Size& start, const Size& end, int64_t step) {
+  GraphBuilder& builder = x.builder();
+  axis = x.axis(axis);
+  const Size extent = x.type().size(axis);
+  if (!extent.is_known()) {
+    if (const auto source = uniformly_quantized(x))
+      return dequantize(slice(source->stored, axis, start, end, step), source->quantization);
+    return builder.add(ops::DynamicSlice{axis},
+                       {x, builder.number(start), builder.number(end), builder.number(step)});
+  }
+  // The lowest integer has no negation.
+  return sliced(x, axis, clamp_live_slice(extent, max(start, -kEnd), max(end, -kEnd), step));
+}
+
+Term part_of(Term x, int64_t axis, const Size& start, const Size& count) {
+  if (!x.type().size(x.axis(axis)).is_known()) return slice(x, axis, start, start + count);
+  return sliced(x, x.axis(axis), {start, 1, count});
 }
 
 Term slice_between(Term x, int64_t axis, Term start, Term end, Term step) {
   const Terms inputs = {x, index_scalar(start), index_scalar(end), index_scalar(step)};
-  if (const auto fixed = x.builder().fix(stack({inputs[1], inputs[2], inputs[3]}, 0))) {
-    const Integers bounds = fixed->to_integers();
-    return slice(x, axis, bounds[0], bounds[1], bounds[2]);
-  }
-  return x.builder().add(ops::DynamicSlice{x.axis(axis)}, inputs);
+  const Sizes bounds = x.builder().sizes_in(stack({inputs[1], inputs[2], inputs[3]}, 0));
+  if (!bounds.is_known() || !bounds[2].is_fixed())
+    return x.builder().add(ops::DynamicSlice{x.axis(axis)}, inputs);
+  // A loop's body takes a part of one length on each trip, which clamping would hide.
+  if (const Size count = bounds[1] - bounds[0];
+      !x.builder().open_loops.empty() && bounds[0].is_live() && bounds[0].least() >= 0 && bounds[2] == 1 &&
+      count.is_fixed() && count.fixed() > 0 && bounds[1].most() <= x.type().size(x.axis(axis)).most())
+    return part_of(x, axis, bounds[0], count);
+  return slice(x, axis, bounds[0], bounds[1], bounds[2].fixed());
 }
 
-Term pick(Term x, int64_t axis, int64_t index) {
-  const int64_t extent = x.extent(axis);
-  if (index < -extent || index >= extent)
-    throw InputError("index {} is out of range for an extent of {}", index, extent);
-  return squeeze(slice(x, axis, index, index == -1 ? kEnd : index + 1), {axis});
+Term pick(Term x, int64_t axis, const Size& index) {
+  const Size extent = x.type().size(x.axis(axis));
+  if (!extent.is_known()) return x.builder().add(ops::Gather{x.axis(axis)}, {x, x.builder().number(index)});
+  if (index.most() < -extent.most() || index.least() >= extent.most())
+    throw InputError("index {} is out of range for an extent of {}", to_string(index), to_string(extent));
+  return squeeze(part_of(x, axis, index + extent * is_positive(-index), 1), {axis});
 }
 
 Term reverse(Term x, int64_t axis) { return slice(x, axis, -1, -kEnd, -1); }
 
-Terms split(Term x, int64_t axis, const Integers& extents) {
+Terms split(Term x, int64_t axis, const Sizes& extents) {
+  for (const Size& extent : extents) {
+    if (extent.most() < 0 || extent.most() > kMaxTensorElements)
+      throw InputError("a part cannot have the extent {}", to_string(extent));
+  }
+  Sizes shape = x.sizes();
+  const Size total = std::accumulate(extents.begin(), extents.end(), Size(0)),
+             whole = std::exchange(shape[x.axis(axis)], total);
+  if (const Size gap = whole - total; gap.least() > 0 || gap.most() < 0)
+    throw InputError("the parts add up to {}, but the axis has {} elements", to_string(total),
+                     to_string(whole));
+  // The reshape fails as it runs if they do not add up.
+  if (x.type().is_bounded()) x = reshape(x, shape);
   Terms parts;
-  int64_t start = 0;
-  for (const int64_t extent : extents) {
-    if (extent < 0 || extent > kMaxTensorElements)
-      throw InputError("a part cannot have the extent {}", extent);
-    parts.push_back(slice(x, axis, start, start + extent));
+  Size start;
+  for (const Size& extent : extents) {
+    parts.push_back(extent == 0 ? slice(x, axis, 0, 0) : part_of(x, axis, start, extent));
     start += extent;
   }
-  const int64_t whole = x.shape()[x.axis(axis)];
-  if (whole != kDynamic && start != whole)
-    throw InputError("the parts add up to {}, but the axis has {} elements", start, whole);
   return parts;
 }
 
 Terms split_evenly(Term x, int64_t axis, int64_t parts) {
+  if (x.shape()[x.axis(axis)] == kDynamic && parts >= 1 && parts <= kMaxGraphNodes) {
+    // The reshape fails as it runs if the extent does not divide.
+    const Term stacked = reshape_axes(x, x.axis(axis), x.axis(axis) + 1, {parts, -1});
+    Terms pieces;
+    for (int64_t part = 0; part < parts; ++part) pieces.push_back(pick(stacked, x.axis(axis), part));
+    return pieces;
+  }
   if (parts < 1 || parts > kMaxGraphNodes || x.extent(axis) % parts != 0)
     throw InputError("{} elements do not divide into {} parts", x.extent(axis), parts);
   return split(x, axis, Integers(parts, x.extent(axis) / parts));
@@ -284,23 +139,24 @@ Term stack(const Terms& parts, int64_t axis) {
   return concat(slices, axis);
 }
 
-Term pad(Term x, const Integers& begin, const Integers& end, ops::PadMode mode, const Operand& fill) {
+Term pad(Term x, const Sizes& begin, const Sizes& end, ops::PadMode mode, const Operand& fill) {
   if (std::ssize(begin) != x.rank() || std::ssize(end) != x.rank())
     throw InputError("expected {} pads for {}, got {}", 2 * x.rank(), to_string(x.type()),
                      begin.size() + end.size());
   ops::Pad op = {mode, begin, end};
   bool pads = false;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const auto cropped = [](int64_t width) { return -std::clamp<int64_t>(width, -kMaxTensorElements, 0); };
-    if (const int64_t extent = x.shape()[axis];
-        extent != kDynamic && cropped(begin[axis]) + cropped(end[axis]) > extent)
-      throw InputError("the pads {} and {} crop more than the {} elements of axis {}", begin[axis], end[axis],
-                       extent, axis);
-    if (begin[axis] < 0) x = slice(x, axis, cropped(begin[axis]), kEnd);
-    if (end[axis] < 0) x = slice(x, axis, 0, end[axis]);
-    op.begin[axis] = std::max<int64_t>(begin[axis], 0);
-    op.end[axis] = std::max<int64_t>(end[axis], 0);
-    pads = pads || begin[axis] > 0 || end[axis] > 0;
+    const auto cropped = [](const Size& width) { return max(-max(width, -kMaxTensorElements), 0); };
+    const Size front = cropped(begin[axis]), back = cropped(end[axis]), extent = x.type().size(axis);
+    if ((front + back).least() > extent.most())
+      throw InputError("the pads {} and {} crop more than the {} elements of axis {}", to_string(begin[axis]),
+                       to_string(end[axis]), to_string(extent), axis);
+    if (front + back != 0)
+      x = extent.is_known() ? slice(x, axis, front, extent - back)
+                            : slice(x, axis, front, back == 0 ? Size(kEnd) : -back);
+    op.begin[axis] = max(begin[axis], 0);
+    op.end[axis] = max(end[axis], 0);
+    pads = pads || op.begin[axis] != 0 || op.end[axis] != 0;
   }
   if (!pads) return x;
   if (const auto source = uniformly_quantized(x); source && fill.number == 0)
@@ -310,24 +166,54 @@ Term pad(Term x, const Integers& begin, const Integers& end, ops::PadMode mode, 
       op, {x, fill.number ? x.builder().scalar(*fill.number, x.dtype()) : reshape(fill.term, {})});
 }
 
-Term pad_axis(Term x, int64_t axis, int64_t begin, int64_t end, const Operand& fill) {
-  Integers begins(x.rank()), ends(x.rank());
+Term pad_by(Term x, Term begin, Term end, ops::PadMode mode, const Operand& fill) {
+  GraphBuilder& builder = x.builder();
+  if (const auto first = builder.fix(begin), last = builder.fix(end); first && last)
+    return pad(x, first->to_integers(), last->to_integers(), mode, fill);
+  if (begin.shape() != Shape{x.rank()} || end.shape() != Shape{x.rank()})
+    throw InputError("expected {} pads for {}", 2 * x.rank(), to_string(x.type()));
+  if (const Sizes first = builder.known(begin)->sizes(), last = builder.known(end)->sizes();
+      first.is_known() && last.is_known())
+    return pad(x, first, last, mode, fill);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Term before = pick(begin, 0, axis), after = pick(end, 0, axis), extent = extent_of(x, axis);
+    if (const Sizes widths = {builder.known(before)->sizes()[0], builder.known(after)->sizes()[0]};
+        widths.is_known()) {
+      Sizes begins(x.rank()), ends(x.rank());
+      begins[axis] = widths[0];
+      ends[axis] = widths[1];
+      x = pad(x, begins, ends, mode, fill);
+      continue;
+    }
+    const Term places = range(-before, extent + after, builder.scalar(1, DType::Int64));
+    x = mode == ops::PadMode::Constant
+            ? gather(pad_axis(x, axis, 1, 1, fill), clip(places, -1, extent) + 1, axis)
+            : gather(x, padded_source(places, extent, mode), axis);
+  }
+  return x;
+}
+
+Term pad_axis(Term x, int64_t axis, const Size& begin, const Size& end, const Operand& fill) {
+  Sizes begins(x.rank()), ends(x.rank());
   begins[x.axis(axis)] = begin;
   ends[x.axis(axis)] = end;
   return pad(x, begins, ends, ops::PadMode::Constant, fill);
 }
 
 Term gather(Term data, Term indices, int64_t axis) {
-  const int64_t extent = data.shape()[data.axis(axis)];
-  if (const auto known = indices.constant(); known && extent != kDynamic && !is_float(known->dtype())) {
-    const Integers positions = known->to_integers();
-    for (const int64_t index : positions) {
-      if (index < -extent || index >= extent)
-        throw InputError("index {} is out of range for an extent of {}", index, extent);
+  const Size extent = data.type().size(data.axis(axis));
+  if (extent.is_known() && !is_float(indices.dtype())) {
+    const std::optional<Tensor> fixed = indices.constant();
+    for (const int64_t index : fixed ? fixed->to_integers() : Integers()) {
+      if (index < -extent.most() || index >= extent.most())
+        throw InputError("index {} is out of range for an extent of {}", index, to_string(extent));
     }
-    if (indices.rank() == 0) return pick(data, axis, positions[0]);
-    if (indices.shape() == Shape{1})
-      return slice(data, axis, positions[0], positions[0] == -1 ? kEnd : positions[0] + 1);
+    if (indices.rank() == 0 || indices.shape() == Shape{1}) {
+      const Size index = fixed ? Size(fixed->to_integers()[0]) : data.builder().known(indices)->sizes()[0];
+      if (index.is_known())
+        return indices.rank() == 0 ? pick(data, axis, index)
+                                   : part_of(data, axis, index + extent * is_positive(-index), 1);
+    }
   }
   return data.builder().add(ops::Gather{data.axis(axis)}, {data, indices});
 }
@@ -339,7 +225,7 @@ Term gather_elements(Term data, Term indices, int64_t axis) {
 Term scatter_nd(Term data, Term indices, Term updates, ops::ScatterKind kind) {
   GraphBuilder& builder = data.builder();
   const Term scattered = builder.add(ops::ScatterND{kind}, {data, indices, updates});
-  if (kind != ops::ScatterKind::Replace || !indices.constant() || scattered.constant() ||
+  if (kind != ops::ScatterKind::Replace || !indices.constant() || scattered.is_constant() ||
       !is_static(data.shape()) || !is_static(updates.shape()))
     return scattered;
   // With known indices it is a gather, which targets have kernels for: scatter the updates' positions
@@ -354,26 +240,6 @@ Term scatter_nd(Term data, Term indices, Term updates, ops::ScatterKind kind) {
       builder.add(ops::ScatterND{}, {reshape(iota(builder, rows), indexed), indices, positions});
   const Term both = concat({reshape(data, {rows, -1}), reshape(updates, {element_count(tuples), -1})}, 0);
   return reshape(gather(both, reshape(sources, {rows}), 0), shape);
-}
-
-Term depth_to_space(Term x, int64_t block, bool channel_major) {
-  if (x.rank() != 4 || block < 1 || x.extent(1) % block != 0 || x.extent(1) / block % block != 0)
-    throw InputError("the channels of {} do not make blocks of {} by {}", to_string(x.type()), block, block);
-  const int64_t channels = x.extent(1) / block / block;
-  const int64_t height = x.extent(2), width = x.extent(3);
-  const Term blocks =
-      channel_major ? transpose(reshape(x, {-1, channels, block, block, height, width}), {0, 1, 4, 2, 5, 3})
-                    : transpose(reshape(x, {-1, block, block, channels, height, width}), {0, 3, 4, 1, 5, 2});
-  return reshape(blocks, {x.shape()[0], channels, height * block, width * block});
-}
-
-Term space_to_depth(Term x, int64_t block) {
-  if (x.rank() != 4 || block < 1 || x.extent(2) % block != 0 || x.extent(3) % block != 0)
-    throw InputError("{} does not divide into blocks of {} by {}", to_string(x.type()), block, block);
-  const int64_t height = x.extent(2) / block, width = x.extent(3) / block;
-  const Term blocks =
-      transpose(reshape(x, {-1, x.extent(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});
-  return reshape(blocks, {x.shape()[0], x.extent(1) * block * block, height, width});
 }
 
 }  // namespace tilewright::build

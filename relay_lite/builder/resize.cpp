@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "ops/limits.hpp"
 #include "relay_lite/builder.hpp"
+#include "relay_lite/builder/live_resize.hpp"
 
 namespace tilewright::build {
 namespace {
@@ -16,20 +17,20 @@ double source_position(const ResizedAxis& axis, Coordinates coordinates, int64_t
   const auto position = static_cast<float>(index);
   const auto scale = static_cast<float>(axis.scale);
   const auto last_input = static_cast<float>(input_extent - 1);
-  const auto last_output = static_cast<float>(axis.extent - 1);
+  const auto last_output = static_cast<float>(axis.extent.fixed() - 1);
   const float half_pixel = (position + 0.5F) / scale - 0.5F;
   switch (coordinates) {
     case Coordinates::HalfPixel: return half_pixel;
     case Coordinates::HalfPixelSymmetric:
       return half_pixel + (last_input + 1 - (last_output + 1) / scale) / 2;
-    case Coordinates::PytorchHalfPixel: return axis.extent > 1 ? half_pixel : 0;
-    case Coordinates::AlignCorners: return axis.extent > 1 ? position * last_input / last_output : 0;
+    case Coordinates::PytorchHalfPixel: return axis.extent != 1 ? half_pixel : 0;
+    case Coordinates::AlignCorners: return axis.extent != 1 ? position * last_input / last_output : 0;
     case Coordinates::Asymmetric: return position / scale;
     case Coordinates::TfHalfPixel: return (position + 0.5F) / scale;
     case Coordinates::Crop: break;
   }
   return (axis.start +
-          (axis.end - axis.start) * (axis.extent > 1 ? static_cast<double>(index) / last_output : 0.5)) *
+          (axis.end - axis.start) * (axis.extent != 1 ? static_cast<double>(index) / last_output : 0.5)) *
          last_input;
 }
 
@@ -66,7 +67,7 @@ Term interpolate(Term x, const ResizedAxis& axis, const std::vector<double>& pos
   const int64_t extent = x.extent(axis.axis);
   const double narrowing = how.antialias ? std::min(axis.scale, 1.0) : 1;
   const double radius = std::ceil((how.interpolation == Interpolation::Linear ? 1 : 2) / narrowing);
-  check_table_entries(2 * radius * static_cast<double>(axis.extent));
+  check_table_entries(2 * radius * static_cast<double>(axis.extent.fixed()));
   const auto taps = static_cast<int64_t>(2 * radius);
   std::vector<int32_t> indices;
   std::vector<double> weights;
@@ -83,8 +84,8 @@ Term interpolate(Term x, const ResizedAxis& axis, const std::vector<double>& pos
   }
   GraphBuilder& builder = x.builder();
   return builder.add(ops::Resample{axis.axis},
-                     {x, builder.table(Tensor::from({axis.extent, taps}, indices)),
-                      builder.table(Tensor::from({axis.extent, taps}, weights).cast(x.dtype()))});
+                     {x, builder.table(Tensor::from({axis.extent.fixed(), taps}, indices)),
+                      builder.table(Tensor::from({axis.extent.fixed(), taps}, weights).cast(x.dtype()))});
 }
 
 }  // namespace
@@ -99,23 +100,28 @@ Term resize(Term x, const std::vector<ResizedAxis>& axes, const Resizing& how) {
   Term inside;
   for (ResizedAxis axis : axes) {
     axis.axis = x.axis(axis.axis);
+    if (x.size(axis.axis).is_live() || axis.extent.is_live()) {
+      x = resize_live_axis(x, axis, how);
+      continue;
+    }
     const int64_t extent = x.extent(axis.axis);
-    if (axis.scale == 0) axis.scale = static_cast<double>(axis.extent) / static_cast<double>(extent);
+    if (axis.scale == 0) axis.scale = static_cast<double>(axis.extent.fixed()) / static_cast<double>(extent);
     if (extent == axis.extent && axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;
-    if (extent == 0 || axis.extent < 1 || !(axis.scale > 1e-10 && axis.scale < 1e10) ||
+    if (extent == 0 || axis.extent.fixed() < 1 || !(axis.scale > 1e-10 && axis.scale < 1e10) ||
         !std::isfinite(axis.start + axis.end))
-      throw InputError("cannot resize an extent of {} to {} with a scale of {}", extent, axis.extent,
+      throw InputError("cannot resize an extent of {} to {} with a scale of {}", extent, axis.extent.fixed(),
                        axis.scale);
-    check_table_entries(static_cast<double>(axis.extent));
-    std::vector<double> positions(axis.extent);
-    std::vector<bool> within(axis.extent);
-    for (int64_t index = 0; index < axis.extent; ++index) {
+    check_table_entries(static_cast<double>(axis.extent.fixed()));
+    std::vector<double> positions(axis.extent.fixed());
+    std::vector<bool> within(axis.extent.fixed());
+    for (int64_t index = 0; index < axis.extent.fixed(); ++index) {
       positions[index] = source_position(axis, how.coordinates, extent, index);
       within[index] = positions[index] >= 0 && positions[index] <= static_cast<double>(extent - 1);
     }
     x = nearest ? take_nearest(x, axis.axis, positions, how.rounding) : interpolate(x, axis, positions, how);
     if (how.coordinates == Coordinates::Crop) {
-      const Term flags = align(x.builder().table(Tensor::from({axis.extent}, within)), axis.axis, x.rank());
+      const Term flags =
+          align(x.builder().table(Tensor::from({axis.extent.fixed()}, within)), axis.axis, x.rank());
       inside = inside ? inside & flags : flags;
     }
   }

@@ -41,10 +41,8 @@ Term fourier_transform(Term x, int64_t length, int64_t bins, bool inverse) {
       entry = std::copy_n(first + step * width, width, entry);
     }
   }
-  Shape shape = x.shape();
-  shape[shape.size() - 2] = bins;
-  shape.back() = 2;
-  return reshape(matmul(reshape(x, {-1, samples * parts}), x.builder().table(matrix)), shape);
+  const Term shape = concat({slice(shape_of(x), 0, 0, -2), x.builder().integers({bins, 2})}, 0);
+  return reshape_as(matmul(reshape(x, {-1, samples * parts}), x.builder().table(matrix)), shape);
 }
 
 }  // namespace tilewright::importers

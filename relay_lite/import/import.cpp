@@ -37,6 +37,8 @@ Graph import_bytes(std::span<const std::byte> bytes, const fs::path& path, const
   refuse_lookalikes(bytes, path);
   if (lower_extension(path) == ".caffemodel")
     throw InputError("these are a Caffe model's weights: pass its .prototxt, and this file with --weights");
+  if (!options.entry.empty() && !is_tflite(bytes))
+    throw InputError("the model has no entry point \"{}\": only TFLite files name theirs", options.entry);
   if (is_prototxt(bytes, path))
     return import_caffe(text_of(bytes),
                         options.weights.empty() && !path.empty() ? weights_beside(path) : options.weights,

@@ -1,6 +1,7 @@
 #include "relay_lite/import/importer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <cerrno>
 #include <fstream>
@@ -14,94 +15,7 @@ namespace {
 /// protobuf and FlatBuffers both stop here.
 constexpr int64_t kMaxFileBytes = (int64_t{1} << 31) - 1;
 
-/// Such as "batchx3x224x224", with the symbols in braces.
-std::string declared_shape(const DeclaredInput& input) {
-  if (!input.shape) return "any shape";
-  std::string text;
-  for (size_t axis = 0; axis < input.shape->size(); ++axis) {
-    const bool named = axis < input.symbols.size() && !input.symbols[axis].empty();
-    text += (axis == 0 ? "" : "x") +
-            (named ? "{" + input.symbols[axis] + "}" : to_string(Shape{(*input.shape)[axis]}));
-  }
-  return text.empty() ? "scalar" : text;
-}
-
-std::string describe(const DeclaredInput& input) {
-  return fmt::format("\"{}\" {}[{}]", input.name, to_string(input.dtype), declared_shape(input));
-}
-
-void expect_input(const std::vector<DeclaredInput>& declared, const std::string& name) {
-  if (std::ranges::find(declared, name, &DeclaredInput::name) != declared.end()) return;
-  std::string list;
-  for (const DeclaredInput& input : declared) list += (list.empty() ? "" : ", ") + describe(input);
-  throw InputError("the model has no input \"{}\"; it takes {}", name, list.empty() ? "none" : list);
-}
-
-/// The shape that the options give an input, checked against its declaration.
-std::optional<Shape> given_shape(const DeclaredInput& input, const LoadOptions& options) {
-  const auto stated = options.shapes.find(input.name);
-  const auto example = options.inputs.find(input.name);
-  const bool is_stated = stated != options.shapes.end();
-  const bool has_example = example != options.inputs.end();
-  if (!is_stated && !has_example) return std::nullopt;
-  const TensorType given = has_example ? example->second.type() : TensorType{input.dtype, stated->second};
-  if (is_stated && given.shape != stated->second)
-    throw InputError("input \"{}\" is {}, but its shape was given as {}", input.name, to_string(given),
-                     to_string(stated->second));
-  const bool free = is_stated ? input.resizable : input.follows_example;
-  const auto fits = [&](int64_t extent, int64_t bound) {
-    return extent >= 0 && (free || bound == kDynamic || extent == bound);
-  };
-  if (given.dtype != input.dtype ||
-      !std::ranges::equal(given.shape, input.shape.value_or(given.shape), fits)) {
-    throw InputError("input \"{}\" must be {}[{}], not {}", input.name, to_string(input.dtype),
-                     declared_shape(input), to_string(given));
-  }
-  return given.shape;
-}
-
 }  // namespace
-
-Terms bind_inputs(GraphBuilder& builder, const std::vector<DeclaredInput>& declared,
-                  const LoadOptions& options) {
-  if (declared.size() > kMaxGraphPorts)
-    throw InputError("the model is past the limit of {} inputs", kMaxGraphPorts);
-  for (const auto& entry : options.shapes) expect_input(declared, entry.first);
-  for (const auto& entry : options.inputs) expect_input(declared, entry.first);
-
-  std::vector<std::optional<Shape>> shapes;
-  std::map<std::string, std::set<int64_t>> symbols;
-  for (const DeclaredInput& input : declared) {
-    const std::optional<Shape>& shape = shapes.emplace_back(given_shape(input, options));
-    for (size_t axis = 0; shape && axis < input.symbols.size(); ++axis) {
-      if (!input.symbols[axis].empty()) symbols[input.symbols[axis]].insert((*shape)[axis]);
-    }
-  }
-
-  Terms terms;
-  for (const DeclaredInput& input : declared) {
-    std::optional<Shape> shape = shapes[terms.size()] ? shapes[terms.size()] : input.shape;
-    for (size_t axis = 0; shape && axis < input.symbols.size(); ++axis) {
-      const std::set<int64_t>& extents = symbols[input.symbols[axis]];
-      if (extents.size() == 1) (*shape)[axis] = *extents.begin();
-    }
-    if (!shape || !is_static(*shape)) {
-      Shape suggestion = shape.value_or(Shape{1, 3, 224, 224});
-      std::ranges::replace(suggestion, kDynamic, int64_t{1});
-      throw InputError(
-          "input {} has an unbound dimension: give its shape with --shape, such as --shape {}={}, or give "
-          "arrays with --input",
-          describe(input), input.name, to_string(suggestion));
-    }
-    const auto example = options.inputs.find(input.name);
-    in_layer(builder, {input.name, "input"}, [&] {
-      terms.push_back(
-          builder.input(input.name, {input.dtype, *shape},
-                        example == options.inputs.end() ? std::nullopt : std::optional(example->second)));
-    });
-  }
-  return terms;
-}
 
 void in_layer(GraphBuilder& builder, const Layer& layer, const std::function<void()>& convert) {
   const Layer outer = builder.layer();
@@ -157,6 +71,30 @@ Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> byte
   return tensor.cast(type.dtype);
 }
 
+Tensor tensor_from_bits(const TensorType& type, std::span<const std::byte> bytes, int bits, int64_t run) {
+  check_limits(type.shape);
+  const int64_t runs = type.bytes() == 0 ? 0 : type.bytes() / run, pitch = (run * bits + 7) / 8;
+  if (std::ssize(bytes) != runs * pitch)
+    throw InputError("{} in {} bits needs {} bytes, but the file holds {}", to_string(type.shape), bits,
+                     runs * pitch, bytes.size());
+  Tensor tensor(type);
+  std::byte* next = tensor.bytes().data();
+  const int mask = (1 << bits) - 1, sign = type.dtype == DType::Int8 ? 1 << (bits - 1) : 0;
+  for (int64_t index = 0; index < runs; ++index) {
+    for (int64_t bit = 0; bit < run * bits; bit += bits)
+      *next++ = static_cast<std::byte>(
+          ((std::to_integer<int>(bytes[index * pitch + bit / 8]) >> bit % 8 & mask) ^ sign) - sign);
+  }
+  return tensor;
+}
+
+Tensor from_bfloat16(const Tensor& bits) {
+  Tensor tensor({DType::Float32, bits.shape()});
+  std::ranges::transform(bits.values<uint16_t>(), tensor.values<float>().begin(),
+                         [](uint32_t upper) { return std::bit_cast<float>(upper << 16U); });
+  return tensor;
+}
+
 Tensor blank_table(const TensorType& type) {
   if (type.bytes() > kMaxTableBytes) {
     throw InputError("{} is past the limit of {} MiB for tables and sparse tensors", to_string(type),
@@ -191,9 +129,20 @@ Tensor fixed_value(Term term) {
 
 Integers fixed_integers(Term term) { return fixed_value(term).to_integers(); }
 
+Sizes known_sizes(Term term) {
+  const bool is_short_list = is_short(term.shape()) && !is_float(term.dtype());
+  Sizes sizes = is_short_list ? term.builder().sizes_in(term) : Sizes{Size::unknown()};
+  return sizes.is_known() ? sizes : Sizes(fixed_integers(term));
+}
+
 int64_t fixed_integer(Term term) { return fixed_integers(reshape(term, {}))[0]; }
 
 double fixed_number(Term term) { return fixed_value(reshape(term, {})).to_doubles()[0]; }
+
+bool is_all(Term flags, bool value) {
+  const std::optional<Tensor> known = flags.constant();
+  return known && std::ranges::count(known->values<bool>(), !value) == 0;
+}
 
 std::string lower_extension(const std::filesystem::path& path) {
   std::string extension = path.extension().string();

@@ -9,6 +9,7 @@
 #include "ops/limits.hpp"
 #include "relay_lite/builder.hpp"
 #include "relay_lite/import/import.hpp"
+#include "relay_lite/import/ports.hpp"
 
 namespace tilewright::importers {
 
@@ -55,22 +56,6 @@ struct ResultsOf {
 
 using Results = ResultsOf<Term>;
 
-/// An input as the model's file declares it.
-struct DeclaredInput {
-  std::string name;
-  DType dtype = DType::Float32;
-  /// Absent if even the rank is open. Open extents are kDynamic.
-  std::optional<Shape> shape;
-  /// Per axis, the name of an open extent; may be empty.
-  std::vector<std::string> symbols;
-  /// Whether LoadOptions::shapes, and LoadOptions::inputs, may differ from the declared extents.
-  bool resizable = false, follows_example = false;
-};
-
-/// Adds the inputs to the graph, with the shapes that the options give them.
-Terms bind_inputs(GraphBuilder& builder, const std::vector<DeclaredInput>& declared,
-                  const LoadOptions& options);
-
 /// Runs `convert` with `layer` as the builder's, and makes any InputError start with that layer.
 void in_layer(GraphBuilder& builder, const Layer& layer, const std::function<void()>& convert);
 
@@ -84,6 +69,11 @@ void refuse_unsupported(std::string_view format, const std::vector<Layer>& layer
 /// A tensor from little-endian bytes, which must be exactly as many as its type needs.
 Tensor tensor_from_bytes(const TensorType& type, std::span<const std::byte> bytes);
 
+/// An int8 or uint8 tensor from values of `bits` bits, the first in a byte's lowest. Each `run` of them
+/// starts a byte.
+Tensor tensor_from_bits(const TensorType& type, std::span<const std::byte> bytes, int bits, int64_t run);
+/// The float32 values of bfloat16 ones, given as uint16.
+Tensor from_bfloat16(const Tensor& bits);
 /// Zeros for GraphBuilder::table. Too many of them are refused before they are allocated.
 Tensor blank_table(const TensorType& type);
 
@@ -93,9 +83,14 @@ Term densified(GraphBuilder& builder, const Shape& shape, const Integers& offset
 /// The elements of an input that decides a shape. It is an InputError if they depend on the data.
 Tensor fixed_value(Term term);
 Integers fixed_integers(Term term);
+/// The same for integers that may follow from extents with ranges.
+Sizes known_sizes(Term term);
 /// These take a term of one element.
 int64_t fixed_integer(Term term);
 double fixed_number(Term term);
+
+/// Whether a bool term is a constant of which every element is `value`.
+bool is_all(Term flags, bool value);
 
 std::string lower_extension(const std::filesystem::path& path);
 

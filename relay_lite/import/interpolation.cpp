@@ -4,9 +4,9 @@ namespace tilewright::importers {
 namespace {
 
 Tap tap_at(Term position, Term weight, int64_t extent, Border border) {
-  if (border == Border::Zeros)
-    weight = select(less_equal(0, position) & less(position, static_cast<double>(extent)), weight, 0);
-  return {clamped_index(position, extent), weight};
+  return {clamped_index(position, extent), weight,
+          border == Border::Zeros ? less_equal(0, position) & less(position, static_cast<double>(extent))
+                                  : Term()};
 }
 
 Term reflected(Term position, int64_t extent, bool align_corners) {
@@ -37,6 +37,13 @@ Taps axis_taps(Term position, int64_t extent, Interpolation interpolation, Borde
           tap(left + 2, far(2 - t))};
 }
 
+/// From [N, C, spatial...] to [N, C, pixels].
+Term flatten_image(Term x) {
+  int64_t pixels = 1;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) pixels *= x.extent(axis);
+  return reshape_axes(x, 2, x.rank(), {pixels});
+}
+
 }  // namespace
 
 Term clamped_index(Term position, int64_t extent) {
@@ -48,10 +55,18 @@ Taps combined(const Taps& outer, const Taps& inner, int64_t inner_extent) {
   Taps taps;
   for (const Tap& first : outer) {
     for (const Tap& second : inner)
-      taps.push_back(
-          {first.index * static_cast<double>(inner_extent) + second.index, first.weight * second.weight});
+      taps.push_back({first.index * static_cast<double>(inner_extent) + second.index,
+                      first.weight * second.weight,
+                      first.inside && second.inside ? first.inside & second.inside : Term()});
   }
   return taps;
+}
+
+Term weighted(Term elements, const Tap& tap, int64_t trailing) {
+  const auto placed = [&](Term term) { return align(term, 0, term.rank() + trailing); };
+  // A weight of zero would not do: the element may be infinite.
+  return tap.inside ? select(placed(tap.inside), elements * placed(tap.weight), 0)
+                    : elements * placed(tap.weight);
 }
 
 Term sample(Term x, const Terms& positions, Interpolation interpolation, Border border, bool align_corners) {
@@ -62,10 +77,10 @@ Term sample(Term x, const Terms& positions, Interpolation interpolation, Border 
     const Taps own = axis_taps(positions[axis - 2], x.extent(axis), interpolation, border, align_corners);
     taps = taps.empty() ? own : combined(taps, own, x.extent(axis));
   }
-  const Term planes = cast(reshape(x, {x.extent(0), x.extent(1), -1}), positions[0].dtype());
+  const Term planes = cast(flatten_image(x), positions[0].dtype());
   Term total;
   for (const Tap& tap : taps) {
-    const Term part = gather_elements(planes, broadcast(tap.index, {x.extent(1), 1}), 2) * tap.weight;
+    const Term part = weighted(gather_elements(planes, broadcast(tap.index, {x.extent(1), 1}), 2), tap);
     total = total ? total + part : part;
   }
   return cast(total, x.dtype());

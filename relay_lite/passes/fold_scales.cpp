@@ -3,6 +3,7 @@
 
 #include "relay_lite/passes/passes.hpp"
 #include "relay_lite/passes/rewriter.hpp"
+#include "relay_lite/passes/roundings.hpp"
 
 namespace tilewright::passes {
 namespace {
@@ -93,6 +94,7 @@ Tensor scaled_weights(const Op& op, const Tensor& weights, const std::vector<dou
 
 Graph fold_scales(const Graph& graph) {
   const std::vector<std::vector<int>> readers = readers_of(graph);
+  const std::vector<Feeds> feeds = find_roundings(graph);
   std::vector<bool> folded(graph.nodes().size(), false);
   Rewriter rewriter(graph);
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
@@ -110,7 +112,9 @@ Graph fold_scales(const Graph& graph) {
         last = graph.nodes()[chain.nodes.back()].outputs[0];
       }
     }
-    if (!chain.scales && chain.nodes.size() < 2) {
+    // Shared weights would be stored once for each scale.
+    const bool copies = chain.scales && readers[node.inputs[1]].size() > 1;
+    if ((!chain.scales && chain.nodes.size() < 2) || copies || must_stay_exact(graph, node, feeds[last])) {
       rewriter.copy(node);
       continue;
     }

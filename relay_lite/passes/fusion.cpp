@@ -14,7 +14,8 @@ namespace {
 using ir::Role;
 
 /// These bound the size of one kernel's expression, which each register of a tile repeats.
-constexpr size_t kMostNodes = 32;
+// A step on integers is one instruction, and counts half.
+constexpr double kMostNodes = 32;
 constexpr int64_t kMostFusedTaps = 4;
 
 /// Grows groups from the outputs backwards: a node joins the group that has all of its readers.
@@ -27,12 +28,12 @@ class Fuser {
     for (size_t index = 0; index < members_.size(); ++index) {
       const Node& node = graph_.nodes()[index];
       const Role role = ir::role_of(graph_, node);
-      follows_anchor_.push_back(ir::is_anchor(role) || (role == Role::Elementwise &&
-                                                        std::ranges::any_of(node.inputs, [&](ValueId input) {
-                                                          const int producer = graph_.value(input).producer;
-                                                          return producer >= 0 && follows_anchor_[producer] &&
-                                                                 readers_[input].size() == 1;
-                                                        })));
+      follows_anchor_.push_back(
+          role == Role::Anchor ||
+          (role == Role::Elementwise && std::ranges::any_of(node.inputs, [&](ValueId input) {
+             const int producer = graph_.value(input).producer;
+             return producer >= 0 && follows_anchor_[producer] && readers_[input].size() == 1;
+           })));
     }
     for (int index = static_cast<int>(graph_.nodes().size()) - 1; index >= 0; --index) {
       const Node& node = graph_.nodes()[index];
@@ -44,14 +45,17 @@ class Fuser {
       }
       Open& group = open_[member.group];
       group.nodes.push_back(index);
-      group.has_anchor |= ir::is_anchor(member.role);
+      group.size +=
+          member.role == Role::Elementwise && !is_float(graph_.type(node.inputs[0]).dtype) ? 0.5 : 1;
+      group.has_anchor |= member.role == Role::Anchor;
       group.reads.erase(node.outputs[0]);
       for (const ValueId input : node.inputs) {
         if (is_argument(input)) group.reads.insert(input);
       }
     }
     std::vector<Group> groups;
-    for (auto open = open_.rbegin(); open != open_.rend(); ++open) groups.push_back(close(*open));
+    for (auto open = open_.rbegin(); open != open_.rend(); ++open)
+      groups.push_back(group_of(graph_, {open->nodes.rbegin(), open->nodes.rend()}));
     return groups;
   }
 
@@ -66,31 +70,34 @@ class Fuser {
     std::vector<int> nodes;
     std::set<ValueId> reads;
     bool has_anchor = false;
+    double size = 0;
   };
 
   bool is_argument(ValueId value) const {
     return !graph_.value(value).constant || graph_.value(value).constant->size() > 1;
   }
-  int64_t size(ValueId value) const { return element_count(graph_.type(value).shape); }
+  Size size(ValueId value) const { return graph_.type(value).sizes().product(); }
 
   bool stands_alone(const Node& node, Role role) const {
     if (std::holds_alternative<ops::Resample>(node.op))
       return graph_.type(node.inputs[1]).shape[1] > kMostFusedTaps;
-    return role == Role::Opaque || role == Role::View ||
+    return role == Role::Opaque || role == Role::Procedure || role == Role::View ||
            (opt_level_ >= 2 && std::holds_alternative<ops::Concat>(node.op));
   }
 
   /// A quantised convolution widens its input and takes off the zero point as it loads it.
   bool feeds_integer_anchor(const Node& node, int reader) const {
     const ValueId output = node.outputs[0];
-    if (graph_.type(output).dtype != DType::Int16 || graph_.nodes()[reader].inputs[0] != output) return false;
+    if (graph_.type(output).dtype != DType::Int16) return false;
     const Member& next = members_[reader];
     const auto* binary = std::get_if<ops::Binary>(&node.op);
     const bool loads_once =
         std::holds_alternative<ops::Cast>(node.op)
             ? size_of(graph_.type(node.inputs[0]).dtype) == 1
-            : binary != nullptr && binary->kind == ops::BinaryKind::Sub && !is_argument(node.inputs[1]);
-    return loads_once && (next.role == Role::Contraction || next.role == Role::Window ||
+            : binary != nullptr && binary->kind == ops::BinaryKind::Sub && size(node.inputs[1]) == 1;
+    const Node& consumer = graph_.nodes()[reader];
+    return loads_once && ((is_any_of<ops::Conv, ops::ConvTranspose, ops::MatMul, ops::Pool>(consumer.op) &&
+                           consumer.inputs[0] == output) ||
                           (next.role == Role::Elementwise && !next.is_aligned));
   }
 
@@ -100,7 +107,12 @@ class Fuser {
     if (stands_alone(node, member.role) || readers.empty() || readers.back() < 0) return false;
     const int target = members_[readers[0]].group;
     const Open& group = open_[target];
-    if (group.nodes.size() >= kMostNodes || group.reads.size() + node.inputs.size() > kMostArguments)
+    // Narrow weights would otherwise be written out as floats.
+    const Node& first = graph_.nodes()[readers[0]];
+    const bool is_weights = is_any_of<ops::Dequantize>(node.op) && readers.size() == 1 &&
+                            (first.inputs[0] == output ? is_any_of<ops::Gather>(first.op)
+                                                       : members_[readers[0]].role == Role::Anchor);
+    if ((group.size >= kMostNodes && !is_weights) || group.reads.size() + node.inputs.size() > kMostArguments)
       return false;
 
     bool aligned = true;
@@ -110,37 +122,26 @@ class Fuser {
       const Node& consumer = graph_.nodes()[reader];
       if (next.group != target || stands_alone(consumer, next.role)) return false;
       aligned &= next.role == Role::Elementwise && next.is_aligned &&
-                 graph_.type(consumer.outputs[0]).shape == graph_.type(output).shape;
+                 graph_.type(consumer.outputs[0]).sizes() == graph_.type(output).sizes();
       // An anchor reads each input many times, and a broadcast would compute each element many times.
-      inlinable &= next.role == Role::Movement ? readers.size() == 1 && movements(group) < 3
-                                               : next.role == Role::Elementwise && next.is_aligned &&
-                                                     size(consumer.outputs[0]) == size(output);
+      inlinable &= node.inputs.empty()           ? next.role != Role::Anchor
+                   : next.role == Role::Movement ? readers.size() == 1 && movements(group) < 3
+                                                 : next.role == Role::Elementwise && next.is_aligned &&
+                                                       size(consumer.outputs[0]) == size(output);
     }
     // Where two branches meet, each anchor keeps its own bias and activation.
     aligned &= !(follows_anchor && group.has_anchor);
     const bool joins = member.role == Role::Movement
-                           ? inlinable
+                           ? inlinable || is_weights
                            : aligned || (readers.size() == 1 && feeds_integer_anchor(node, readers[0]));
     if (joins) member = {member.role, target, aligned};
     return joins;
   }
 
   int64_t movements(const Open& group) const {
-    return std::ranges::count_if(group.nodes,
-                                 [&](int node) { return members_[node].role == Role::Movement; });
-  }
-
-  Group close(const Open& open) const {
-    Group group{{open.nodes.rbegin(), open.nodes.rend()}};
-    std::set<ValueId> seen;
-    for (const int index : group.nodes) {
-      const Node& node = graph_.nodes()[index];
-      for (const ValueId input : node.inputs) {
-        if (!graph_.value(input).constant && seen.insert(input).second) group.inputs.push_back(input);
-      }
-      seen.insert(node.outputs.begin(), node.outputs.end());
-    }
-    return group;
+    return std::ranges::count_if(group.nodes, [&](int node) {
+      return members_[node].role == Role::Movement && !graph_.nodes()[node].inputs.empty();
+    });
   }
 
   const Graph& graph_;
@@ -155,6 +156,19 @@ class Fuser {
 }  // namespace
 
 std::vector<Group> fuse(const Graph& graph, int opt_level) { return Fuser(graph, opt_level).run(); }
+
+Group group_of(const Graph& graph, std::vector<int> nodes) {
+  Group group{std::move(nodes)};
+  std::set<ValueId> seen;
+  for (const int index : group.nodes) {
+    const Node& node = graph.nodes()[index];
+    for (const ValueId input : node.inputs) {
+      if (!graph.value(input).constant && seen.insert(input).second) group.inputs.push_back(input);
+    }
+    seen.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return group;
+}
 
 Graph graph_of(const Graph& graph, const Group& group) {
   Graph result;

@@ -74,6 +74,31 @@ std::vector<BufferId> buffers_of(const Step& step) {
   return buffers;
 }
 
+/// The first and the last step for which a buffer must keep its memory.
+struct Life {
+  size_t first = SIZE_MAX, last = 0;
+};
+
+std::vector<Life> lives_of(const Package& package) {
+  std::vector<Life> lives(package.buffers.size());
+  const auto cover = [](Life& life, size_t first, size_t last) {
+    life = {std::min(life.first, first), std::max(life.last, last)};
+  };
+  for (size_t step = 0; step < package.steps.size(); ++step) {
+    for (const BufferId id : buffers_of(package.steps[step])) cover(lives[id], step, step);
+  }
+  // What is used both within a loop and outside it lasts through every trip. Inner loops come first.
+  for (size_t loop = package.steps.size(); loop-- > 0;) {
+    const size_t last = loop + package.steps[loop].repeat.steps;
+    for (size_t step = loop + 1; step <= last; ++step) {
+      for (const BufferId id : buffers_of(package.steps[step])) {
+        if (lives[id].first <= loop || lives[id].last > last) cover(lives[id], loop, last);
+      }
+    }
+  }
+  return lives;
+}
+
 }  // namespace
 
 void plan_memory(Package& package) {
@@ -81,22 +106,23 @@ void plan_memory(Package& package) {
     return buffer.pool < 0 && !buffer.constant && buffer.memory != Memory::Dynamic;
   };
   int pools = 0;
-  for (const auto* ports : {&package.inputs, &package.outputs}) {
-    for (const NamedView& port : *ports) {
-      if (Buffer& buffer = package.buffers[port.view.buffer]; is_unplanned(buffer)) buffer.pool = pools++;
-    }
+  std::vector<BufferId> lasting = port_buffers(package);
+  for (const StateBuffer& state : package.states) lasting.push_back(state.view.buffer);
+  for (const BufferId id : lasting) {
+    if (Buffer& buffer = package.buffers[id]; is_unplanned(buffer)) buffer.pool = pools++;
   }
 
-  std::vector<size_t> last_step(package.buffers.size());
-  for (size_t step = 0; step < package.steps.size(); ++step) {
-    for (const BufferId buffer : buffers_of(package.steps[step])) last_step[buffer] = step;
+  const std::vector<Life> lives = lives_of(package);
+  std::vector<std::vector<BufferId>> born(package.steps.size());
+  for (const Step& step : package.steps) {
+    for (const BufferId id : buffers_of(step)) born[lives[id].first].push_back(id);
   }
   std::vector<std::vector<BufferId>> dying(package.steps.size());
   int host_pool = -1;
   Arena arena;
   DevicePools device;
   for (size_t step = 0; step < package.steps.size(); ++step) {
-    for (const BufferId id : buffers_of(package.steps[step])) {
+    for (const BufferId id : born[step]) {
       Buffer& buffer = package.buffers[id];
       if (!is_unplanned(buffer)) continue;
       if (buffer.memory == Memory::Device) {
@@ -106,7 +132,7 @@ void plan_memory(Package& package) {
         buffer.pool = host_pool;
         buffer.pool_offset = arena.take(aligned_size(buffer));
       }
-      dying[last_step[id]].push_back(id);
+      dying[lives[id].last].push_back(id);
     }
     for (const BufferId id : dying[step]) {
       const Buffer& buffer = package.buffers[id];

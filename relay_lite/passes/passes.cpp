@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/interpreter.hpp"
 #include "relay_lite/passes/rewriter.hpp"
 
 namespace tilewright::passes {
@@ -10,8 +9,7 @@ namespace {
 
 bool is_identity(const Graph& graph, const Node& node) {
   if (node.inputs.empty() || node.outputs.size() != 1 ||
-      graph.type(node.inputs[0]) != graph.type(node.outputs[0]) ||
-      !is_static(graph.type(node.inputs[0]).shape)) {
+      graph.type(node.inputs[0]) != graph.type(node.outputs[0]) || !graph.type(node.inputs[0]).is_bounded()) {
     return false;
   }
   const Op& op = node.op;
@@ -24,11 +22,14 @@ bool is_identity(const Graph& graph, const Node& node) {
 }  // namespace
 
 Graph optimize(const Graph& graph, int opt_level) {
-  Graph result = split_wide_concats(graph);
+  Graph result = split_top_k(split_wide_concats(opt_level >= 2 ? chain_concats(graph) : graph));
   if (opt_level >= 1) {
-    for (const auto pass : {fold_constants, fold_padding, fold_scales}) result = pass(result);
+    for (const auto pass : {drop_identities, fold_constants, fold_padding, fold_scales, keep_bytes})
+      result = pass(result);
   }
-  return opt_level >= 2 ? separate_pools(result) : result;
+  result = lower_quantization(mark_exact(result));
+  if (opt_level >= 2) result = merge_products(sink_reshapes(separate_pools(result)));
+  return inline_loop_constants(opt_level >= 1 ? repeat_generators(result) : result);
 }
 
 Graph split_wide_concats(const Graph& graph) {
@@ -56,25 +57,46 @@ Graph split_wide_concats(const Graph& graph) {
   return rewriter.finish();
 }
 
-Graph fold_constants(const Graph& graph) {
+Graph split_top_k(const Graph& graph) {
   Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
-    const std::vector<ValueId> inputs = rewriter.mapped(node.inputs);
-    std::vector<Tensor> constants;
-    for (const ValueId input : inputs) {
-      if (const auto& constant = rewriter.result.value(input).constant) constants.push_back(*constant);
-    }
-    if (is_identity(graph, node)) {
-      rewriter.replace(node.outputs[0], inputs[0]);
-    } else if (constants.size() == inputs.size() && std::ranges::all_of(node.outputs, [&](ValueId output) {
-                 return is_static(graph.type(output).shape);
-               })) {
-      const std::vector<Tensor> results = evaluate(node.op, constants);
-      for (size_t index = 0; index < results.size(); ++index)
-        rewriter.replace(node.outputs[index], rewriter.result.add_constant(results[index]));
-    } else {
+    const auto* top = std::get_if<ops::TopK>(&node.op);
+    if (top == nullptr || top->indices_only || node.inputs.size() > 1 ||
+        !graph.type(node.inputs[0]).is_bounded()) {
       rewriter.copy(node);
+      continue;
     }
+    const ValueId data = rewriter.mapped(node.inputs[0]);
+    const ValueId indices = rewriter.result.add_node(ops::TopK{top->axis, top->count, top->largest, true},
+                                                     {data}, node.layers)[0];
+    rewriter.replace(node.outputs[0], rewriter.result.add_node(ops::GatherElements{top->axis, true},
+                                                               {data, indices}, node.layers)[0]);
+    rewriter.replace(node.outputs[1], indices);
+  }
+  return rewriter.finish();
+}
+
+Graph repeat_generators(const Graph& graph) {
+  Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    std::vector<ValueId> inputs = rewriter.mapped(node.inputs);
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      const int producer = graph.value(node.inputs[position]).producer;
+      if (producer < 0 || !graph.nodes()[producer].inputs.empty()) continue;
+      inputs[position] = rewriter.result.add_node(graph.nodes()[producer].op, {}, node.layers)[0];
+    }
+    const std::vector<ValueId> outputs = rewriter.result.add_node(node.op, inputs, node.layers);
+    for (size_t index = 0; index < outputs.size(); ++index)
+      rewriter.replace(node.outputs[index], outputs[index]);
+  }
+  return rewriter.finish();
+}
+
+Graph drop_identities(const Graph& graph) {
+  Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    is_identity(graph, node) ? rewriter.replace(node.outputs[0], rewriter.mapped(node.inputs[0]))
+                             : rewriter.copy(node);
   }
   return rewriter.finish();
 }

@@ -1,4 +1,5 @@
 #include "relay_lite/passes/rewriter.hpp"
+#include "ops/live_sizes.hpp"
 
 namespace tilewright::passes {
 
@@ -44,7 +45,7 @@ void Rewriter::copy(const Node& node) {
 Graph Rewriter::finish() {
   std::vector<Port> outputs;
   for (const Port& output : source_.outputs()) outputs.push_back({output.name, mapped(output.value)});
-  return extract(result, result.inputs(), outputs);
+  return extract_model(result, result.inputs(), outputs);
 }
 
 }  // namespace tilewright::passes

@@ -11,6 +11,33 @@
 #include "core/error.hpp"
 
 namespace tilewright {
+namespace {
+
+/// Android's android_dlextinfo.
+struct AndroidOptions {
+  static constexpr uint64_t kUseDescriptor = 0x10, kForceLoad = 0x40;
+
+  uint64_t flags = 0;
+  void* reserved_address = nullptr;
+  size_t reserved_size = 0;
+  int relro_descriptor = -1, descriptor = -1;
+  int64_t offset = 0;
+  void* library_namespace = nullptr;
+};
+
+/// An Android app may map its own memfd, but may not open it again by a path.
+void* open_library(int descriptor) {
+  using Open = void* (*)(const char*, int, const AndroidOptions*);
+  if (const auto open = reinterpret_cast<Open>(dlsym(RTLD_DEFAULT, "android_dlopen_ext"))) {
+    const AndroidOptions options{.flags = AndroidOptions::kUseDescriptor | AndroidOptions::kForceLoad,
+                                 .descriptor = descriptor};
+    return open(fmt::format("libtilewright-kernels-{}.so", descriptor).c_str(), RTLD_NOW | RTLD_LOCAL,
+                &options);
+  }
+  return dlopen(fmt::format("/proc/self/fd/{}", descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+}  // namespace
 
 NativeLibrary::NativeLibrary(std::span<const std::byte> image)
     // Android's libc has no wrapper for this call before API 30.
@@ -19,7 +46,7 @@ NativeLibrary::NativeLibrary(std::span<const std::byte> image)
   if (descriptor_ < 0 || write(descriptor_, image.data(), image.size()) != std::ssize(image)) {
     failure = std::generic_category().message(errno);
   } else {
-    handle_ = dlopen(fmt::format("/proc/self/fd/{}", descriptor_).c_str(), RTLD_NOW | RTLD_LOCAL);
+    handle_ = open_library(descriptor_);
     if (handle_ != nullptr) return;
     failure = dlerror();
   }

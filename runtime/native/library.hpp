@@ -20,7 +20,7 @@ class NativeLibrary {
   NativeEntry find(const std::string& name) const;
 
  private:
-  /// Open for as long as the library is: the loader knows libraries by path, and the path holds this number.
+  /// Open for as long as the library is: the loader knows libraries by name, and the name holds this number.
   int descriptor_ = -1;
   void* handle_ = nullptr;
 };

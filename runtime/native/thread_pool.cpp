@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/timing.hpp"
+#include "runtime/native/cores.hpp"
 
 namespace tilewright {
 namespace {
@@ -43,10 +44,14 @@ uint64_t pack(uint64_t first, uint64_t end) { return first | end << 32U; }
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
+ThreadPool::ThreadPool(int threads, const std::vector<int>& cores) : shares_(std::max(threads, 1)) {
   try {
-    for (size_t thread = 1; thread < shares_.size(); ++thread)
-      threads_.emplace_back([this, thread] { serve(thread); });
+    for (size_t thread = 1; thread < shares_.size(); ++thread) {
+      threads_.emplace_back([this, thread, cores] {
+        if (cores.size() >= shares_.size()) keep_to(cores);
+        serve(thread);
+      });
+    }
   } catch (...) {
     stop();
     throw;

@@ -18,8 +18,8 @@ using NativeEntry = int32_t (*)(void* const* buffers, int32_t first_task, int32_
 /// it never waits for a thread that is asleep, or has lost its core, to turn up.
 class ThreadPool {
  public:
-  /// The caller of `run` counts as one of `threads`.
-  explicit ThreadPool(int threads);
+  /// The caller of `run` counts as one of `threads`. The others keep to `cores`, if those are enough for all.
+  explicit ThreadPool(int threads, const std::vector<int>& cores = {});
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();

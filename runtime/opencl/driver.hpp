@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/device.hpp"
+#include "runtime/fork.hpp"
 
 namespace tilewright::opencl {
 
@@ -24,7 +25,7 @@ namespace tilewright::opencl {
   X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo)                    \
   X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject)  \
   X(clReleaseProgram) X(clRetainCommandQueue) X(clRetainContext) X(clRetainMemObject) X(clSetKernelArg)    \
-  X(clWaitForEvents)
+  X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clWaitForEvents)
 // clang-format on
 
 struct Device {
@@ -45,10 +46,17 @@ struct Driver {
 
   /// Empty where no library was found, and then no function may be called.
   std::vector<Device> devices;
+  /// Why there are none, where more is known than that no driver is installed.
+  std::vector<std::string> troubles;
+  ProcessMark loaded_in;
 };
 
 /// Loaded on first use and constant from then on. The library stays open: drivers do not survive unloading.
 const Driver& driver();
+
+/// Throws a DeviceError in the child of a process that had loaded the driver, where its calls would never
+/// return.
+void refuse_after_fork();
 
 /// Such as "clFinish failed with CL_OUT_OF_RESOURCES (-5)".
 std::string describe_failure(cl_int status, std::string_view call);

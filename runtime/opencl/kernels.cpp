@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "core/parallel.hpp"
-#include "core/timing.hpp"
 #include "runtime/build_error.hpp"
 #include "runtime/descriptions.hpp"
 #include "runtime/opencl/program.hpp"
@@ -15,24 +14,15 @@
 namespace tilewright::opencl {
 namespace {
 
-using Groups = std::array<int64_t, 3>;
-
-/// `count` work-groups of a launch from `first` on, as far as it has them.
+/// `count` work-groups of a launch from `first` on.
 Range range_of(const Launch& launch, const Groups& first, const Groups& count) {
   Range range;
   for (size_t axis = 0; axis < 3; ++axis) {
     range.local[axis] = launch.group_size[axis];
     range.offset[axis] = first[axis] * launch.group_size[axis];
-    range.global[axis] = std::min(count[axis], launch.groups[axis] - first[axis]) * launch.group_size[axis];
+    range.global[axis] = count[axis] * launch.group_size[axis];
   }
   return range;
-}
-
-/// Twice the box, grown along the first dimension that has more groups.
-Groups doubled(Groups box, const Groups& groups) {
-  const auto axis = std::mismatch(box.begin(), box.end(), groups.begin()).first - box.begin();
-  box.at(axis) = std::min(2 * box.at(axis), groups.at(axis));
-  return box;
 }
 
 /// The width that the compiler gave the kernel's subgroups, where the driver can say.
@@ -44,6 +34,17 @@ std::optional<int64_t> built_subgroup_size(const Device& device, cl_kernel kerne
   return query<int64_t>("clGetKernelSubGroupInfoKHR", get_info, kernel, device.id,
                         CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE_KHR, sizeof(range.local),
                         range.local.data());
+}
+
+/// Intel's GPUs count spills apart.
+int64_t private_bytes_of(const Device& device, cl_kernel kernel) {
+  const auto bytes = [&](cl_kernel_work_group_info name) {
+    return query<int64_t>("clGetKernelWorkGroupInfo", driver().clGetKernelWorkGroupInfo, kernel, device.id,
+                          name);
+  };
+  const bool counts_spills = device.profile.kind == DeviceKind::Gpu &&
+                             device.profile.has_extension("cl_intel_required_subgroup_size");
+  return bytes(CL_KERNEL_PRIVATE_MEM_SIZE) + (counts_spills ? bytes(CL_KERNEL_SPILL_MEM_SIZE_INTEL) : 0);
 }
 
 }  // namespace
@@ -67,13 +68,14 @@ void Kernels::for_each_launch(Function function) {
 
 Kernels::Kernels(const Package& package, Queue& queue, ProgramCache& cache, const Reporter& reporter)
     : package_(package), queue_(queue), programs_(package.programs.size()) {
+  private_bytes_.resize(package.steps.size());
   for (const Step& step : package.steps) kernels_.emplace_back(step.launches.size());
   build_programs(cache, reporter);
   for_each_launch([&](size_t step, const Launch& launch, Kernel& kernel) {
-    kernel.handle = create("clCreateKernel", driver().clCreateKernel, programs_[launch.program].get(),
-                           package.programs[launch.program].entry.c_str());
-    kernel.slice = launch.groups;
-    check_built_limits(step, launch, kernel.handle.get());
+    kernel = create("clCreateKernel", driver().clCreateKernel, programs_[launch.program].get(),
+                    package.programs[launch.program].entry.c_str());
+    check_built_limits(step, launch, kernel.get());
+    private_bytes_[step] = std::max(private_bytes_[step], private_bytes_of(queue_.device(), kernel.get()));
   });
 }
 
@@ -137,48 +139,24 @@ void Kernels::check_built_limits(size_t step, const Launch& launch, cl_kernel ke
   }
 }
 
-void Kernels::set_arguments(const Storage& storage) {
+void Kernels::set_arguments(std::span<void* const> memory) {
   for_each_launch([&](size_t, const Launch& launch, Kernel& kernel) {
-    for (cl_uint index = 0; index < launch.arguments.size(); ++index) {
-      cl_mem memory = storage.device_memory(launch.arguments[index]);
-      check(driver().clSetKernelArg(kernel.handle.get(), index, sizeof(void*), static_cast<void*>(&memory)),
+    cl_uint index = 0;
+    for (const BufferId buffer : launch.arguments)
+      check(driver().clSetKernelArg(kernel.get(), index++, sizeof(void*),
+                                    static_cast<const void*>(&memory[buffer])),
             "clSetKernelArg");
-    }
   });
 }
 
-// The slice doubles from a single work-group, so that not even this search runs far past the limit.
-void Kernels::slice(double max_milliseconds) {
-  for_each_launch([&](size_t, const Launch& launch, Kernel& kernel) {
-    if (launch.groups[0] * launch.groups[1] * launch.groups[2] <= 1) return;
-    const auto time = [&](const Groups& box) {
-      const Stopwatch stopwatch;
-      queue_.launch(kernel.handle.get(), range_of(launch, {0, 0, 0}, box));
-      queue_.finish();
-      return stopwatch.milliseconds();
-    };
-    // A first launch can include the driver's own compiling, so a slow one is timed again.
-    const auto has_room = [&](const Groups& box) {
-      if (2 * time(box) <= max_milliseconds) return true;
-      return 2 * time(box) <= max_milliseconds;
-    };
-    kernel.slice = {1, 1, 1};
-    while (kernel.slice != launch.groups && has_room(kernel.slice))
-      kernel.slice = doubled(kernel.slice, launch.groups);
-  });
+void Kernels::set_scalar(size_t step, size_t launch, size_t position, int32_t value) {
+  const auto index = static_cast<cl_uint>(package_.steps[step].launches[launch].arguments.size() + position);
+  check(driver().clSetKernelArg(kernels_[step][launch].get(), index, sizeof(value), &value),
+        "clSetKernelArg");
 }
 
-int64_t Kernels::enqueue(size_t step, size_t launch) {
-  const Launch& planned = package_.steps[step].launches[launch];
-  const Kernel& kernel = kernels_[step][launch];
-  int64_t slices = 0;
-  for (int64_t z = 0; z < planned.groups[2]; z += kernel.slice[2]) {
-    for (int64_t y = 0; y < planned.groups[1]; y += kernel.slice[1]) {
-      for (int64_t x = 0; x < planned.groups[0]; x += kernel.slice[0], ++slices)
-        queue_.launch(kernel.handle.get(), range_of(planned, {x, y, z}, kernel.slice));
-    }
-  }
-  return slices;
+void Kernels::enqueue(size_t step, size_t launch, const Groups& first, const Groups& count) {
+  queue_.launch(kernels_[step][launch].get(), range_of(package_.steps[step].launches[launch], first, count));
 }
 
 }  // namespace tilewright::opencl

@@ -6,7 +6,6 @@
 #include "core/progress.hpp"
 #include "runtime/opencl/program_cache.hpp"
 #include "runtime/opencl/queue.hpp"
-#include "runtime/storage.hpp"
 
 namespace tilewright::opencl {
 
@@ -17,20 +16,14 @@ class Kernels {
   /// take its launch.
   Kernels(const Package& package, Queue& queue, ProgramCache& cache, const Reporter& reporter);
 
-  void set_arguments(const Storage& storage);
-  /// Finds how many work-groups of each launch run within the limit. Runs the kernels on whatever their
-  /// buffers hold.
-  void slice(double max_milliseconds);
-
-  /// Queues one launch of a step, and returns the number of slices that it took.
-  int64_t enqueue(size_t step, size_t launch);
+  // As Gpu's.
+  const std::vector<int64_t>& private_bytes() const { return private_bytes_; }
+  void set_arguments(std::span<void* const> memory);
+  void set_scalar(size_t step, size_t launch, size_t position, int32_t value);
+  void enqueue(size_t step, size_t launch, const Groups& first, const Groups& count);
 
  private:
-  struct Kernel {
-    Handle<cl_kernel> handle;
-    /// Work-groups per dimension that are queued at a time.
-    std::array<int64_t, 3> slice = {1, 1, 1};
-  };
+  using Kernel = Handle<cl_kernel>;
 
   void build_programs(ProgramCache& cache, const Reporter& reporter);
   void check_built_limits(size_t step, const Launch& launch, cl_kernel kernel) const;
@@ -42,6 +35,7 @@ class Kernels {
   std::vector<Handle<cl_program>> programs_;
   /// By step, then by launch.
   std::vector<std::vector<Kernel>> kernels_;
+  std::vector<int64_t> private_bytes_;
 };
 
 }  // namespace tilewright::opencl

@@ -4,6 +4,7 @@
 #include "core/files.hpp"
 #include "core/hash.hpp"
 #include "runtime/build_error.hpp"
+#include "runtime/dot_units.hpp"
 
 namespace tilewright::opencl {
 namespace {
@@ -12,22 +13,24 @@ namespace {
 constexpr int kCacheVersion = 1;
 
 /// OpenCL lets a division be 2.5 ulp off, which moves the Floor or Round of a quotient by a whole step.
-const char* build_options(const Device& device) {
-  return device.rounds_division ? "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2";
+std::string build_options(const Device& device, const std::string& source) {
+  const bool is_opencl3 = source.find(fmt::format("EXTENSION {} ", kKhronosDot.macro)) != std::string::npos;
+  return fmt::format("-cl-std=CL{}{}", is_opencl3 ? "3.0" : "1.2",
+                     device.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 std::string cache_key(const Device& device, const std::string& source) {
   const DeviceProfile& profile = device.profile;
   return hash_of(bytes_of(fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", kCacheVersion, profile.platform_name,
                                       profile.device_name, profile.device_version, profile.driver_version,
-                                      profile.compute_units, build_options(device), source)));
+                                      profile.compute_units, build_options(device, source), source)));
 }
 
-void build(const Queue& queue, cl_program program) {
+void build(const Queue& queue, cl_program program, const std::string& source) {
   const Driver& cl = driver();
   cl_device_id device = queue.device().id;
   const cl_int status =
-      cl.clBuildProgram(program, 1, &device, build_options(queue.device()), nullptr, nullptr);
+      cl.clBuildProgram(program, 1, &device, build_options(queue.device(), source).c_str(), nullptr, nullptr);
   if (status == CL_SUCCESS) return;
   std::string log;
   try {
@@ -41,13 +44,13 @@ void build(const Queue& queue, cl_program program) {
 }
 
 /// Null if the driver refuses it.
-Handle<cl_program> load_binary(const Queue& queue, const std::string& binary) {
+Handle<cl_program> load_binary(const Queue& queue, const std::string& binary, const std::string& source) {
   try {
     const size_t size = binary.size();
     const auto* data = reinterpret_cast<const unsigned char*>(binary.data());
     auto program = create("clCreateProgramWithBinary", driver().clCreateProgramWithBinary, queue.context(), 1,
                           &queue.device().id, &size, &data, nullptr);
-    build(queue, program.get());
+    build(queue, program.get(), source);
     return program;
   } catch (const DeviceError&) {
     return nullptr;
@@ -78,12 +81,12 @@ std::string binary_of(const Queue& queue, cl_program program) {
 Handle<cl_program> build_program(const Queue& queue, const std::string& source, ProgramCache& cache) {
   const std::string key = cache_key(queue.device(), source);
   if (const auto binary = cache.find(key)) {
-    if (auto cached = load_binary(queue, *binary)) return cached;
+    if (auto cached = load_binary(queue, *binary, source)) return cached;
   }
   const char* text = source.c_str();
   auto program = create("clCreateProgramWithSource", driver().clCreateProgramWithSource, queue.context(), 1,
                         &text, nullptr);
-  build(queue, program.get());
+  build(queue, program.get(), source);
   try {
     if (cache.is_enabled()) cache.store(key, binary_of(queue, program.get()));
   } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the next start builds the program again.

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
+#include "runtime/cache_folder.hpp"
 
 namespace tilewright::opencl {
 namespace {
@@ -36,8 +38,8 @@ bool is_entry(const fs::path& file) {
 uintmax_t capacity_bytes() {
   uint32_t megabytes = kDefaultMegabytes;
   if (const char* setting = std::getenv("TILEWRIGHT_CACHE_MB")) {
-    const std::string_view text = setting;
-    if (std::from_chars(text.begin(), text.end(), megabytes).ptr != text.end()) megabytes = kDefaultMegabytes;
+    const char* const end = setting + std::strlen(setting);
+    if (std::from_chars(setting, end, megabytes).ptr != end) megabytes = kDefaultMegabytes;
   }
   return uintmax_t{megabytes} << 20U;
 }
@@ -45,14 +47,9 @@ uintmax_t capacity_bytes() {
 }  // namespace
 
 fs::path default_cache_folder(const DeviceProfile& device) {
-  if (const char* folder = std::getenv("TILEWRIGHT_CACHE_DIR")) return folder;
   // PoCL has a cache of its own, and compiles every kernel a second time when asked for a binary.
-  if (device.platform_name == "Portable Computing Language") return {};
-  if (const char* folder = std::getenv("XDG_CACHE_HOME"); folder != nullptr && *folder != '\0')
-    return fs::path(folder) / "tilewright";
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0')
-    return fs::path(home) / ".cache" / "tilewright";
-  return {};
+  const bool has_its_own = device.platform_name == "Portable Computing Language";
+  return has_its_own && std::getenv(kCacheVariable) == nullptr ? fs::path() : user_cache_folder();
 }
 
 std::optional<std::string> ProgramCache::find(const std::string& key) const {

@@ -10,7 +10,7 @@
 
 namespace tilewright::opencl {
 
-/// $TILEWRIGHT_CACHE_DIR, or "tilewright" in the user's cache folder; empty where there is no cache.
+/// Empty where there is no cache.
 std::filesystem::path default_cache_folder(const DeviceProfile& device);
 
 /// Nothing here fails: what cannot be read is missing, and what cannot be written is built again next time.

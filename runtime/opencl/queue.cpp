@@ -1,6 +1,7 @@
 #include "runtime/opencl/queue.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "core/error.hpp"
@@ -33,7 +34,7 @@ Queue::Queue(const Device& device, cl_context context, cl_command_queue queue) :
   }
   if (context != nullptr) {
     check(cl_.clRetainContext(context), "clRetainContext");
-    context_.reset(context);
+    context_ = Handle<cl_context>(context);
   } else {
     const std::array<cl_context_properties, 3> properties = {
         CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(device.platform), 0};
@@ -59,8 +60,8 @@ const Device& Queue::device_of(cl_context context, cl_command_queue queue) {
   throw InputError("the given OpenCL context or queue is on a device that the driver does not list");
 }
 
-Handle<cl_mem> Queue::create_buffer(size_t bytes) const {
-  return create("clCreateBuffer", cl_.clCreateBuffer, context(), CL_MEM_READ_WRITE, bytes, nullptr);
+Handle<cl_mem> Queue::create_buffer(size_t bytes, cl_mem_flags host_flags, void* host) const {
+  return create("clCreateBuffer", cl_.clCreateBuffer, context(), CL_MEM_READ_WRITE | host_flags, bytes, host);
 }
 
 Handle<cl_mem> Queue::create_image(DType dtype, Region region) const {
@@ -73,8 +74,31 @@ Handle<cl_mem> Queue::create_image(DType dtype, Region region) const {
                 nullptr);
 }
 
+cl_mem_flags Queue::sharing_of(cl_mem buffer) const {
+  if (!device_.integrated) return 0;
+  return query<cl_mem_flags>("clGetMemObjectInfo", cl_.clGetMemObjectInfo, buffer, CL_MEM_FLAGS) &
+         (CL_MEM_ALLOC_HOST_PTR | CL_MEM_USE_HOST_PTR);
+}
+
+void Queue::while_mapped(cl_mem buffer, cl_map_flags flags, size_t offset, size_t size,
+                         const std::function<void(void*)>& use) {
+  cl_int status = CL_SUCCESS;
+  void* const mapped =
+      cl_.clEnqueueMapBuffer(current(), buffer, CL_TRUE, flags, offset, size, 0, nullptr, nullptr, &status);
+  check(status, "clEnqueueMapBuffer");
+  use(mapped);
+  check(cl_.clEnqueueUnmapMemObject(current(), buffer, mapped, 0, nullptr, nullptr),
+        "clEnqueueUnmapMemObject");
+}
+
+// Mapping the caller's own memory could overwrite it with the device's older bytes. OpenCL's way to hand it
+// over is a write from where it already lies, which copies nothing where the device uses it in place.
 void Queue::write(cl_mem buffer, size_t offset, std::span<const std::byte> bytes, bool wait) {
   if (bytes.empty()) return;
+  if (sharing_of(buffer) == CL_MEM_ALLOC_HOST_PTR) {
+    return while_mapped(buffer, CL_MAP_WRITE_INVALIDATE_REGION, offset, bytes.size(),
+                        [&](void* mapped) { std::memcpy(mapped, bytes.data(), bytes.size()); });
+  }
   check(cl_.clEnqueueWriteBuffer(current(), buffer, wait ? CL_TRUE : CL_FALSE, offset, bytes.size(),
                                  bytes.data(), 0, nullptr, nullptr),
         "clEnqueueWriteBuffer");
@@ -82,6 +106,11 @@ void Queue::write(cl_mem buffer, size_t offset, std::span<const std::byte> bytes
 
 void Queue::read(cl_mem buffer, size_t offset, std::span<std::byte> bytes) {
   if (bytes.empty()) return;
+  if (sharing_of(buffer) != 0) {
+    return while_mapped(buffer, CL_MAP_READ, offset, bytes.size(), [&](void* mapped) {
+      if (mapped != bytes.data()) std::memmove(bytes.data(), mapped, bytes.size());
+    });
+  }
   check(cl_.clEnqueueReadBuffer(current(), buffer, CL_TRUE, offset, bytes.size(), bytes.data(), 0, nullptr,
                                 nullptr),
         "clEnqueueReadBuffer");

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <span>
 
-#include "core/dtype.hpp"
+#include "runtime/gpu.hpp"
 #include "runtime/opencl/driver.hpp"
 
 namespace tilewright::opencl {
@@ -12,11 +13,6 @@ namespace tilewright::opencl {
 /// A box of work-items.
 struct Range {
   std::array<size_t, 3> offset = {0, 0, 0}, global = {1, 1, 1}, local = {1, 1, 1};
-};
-
-/// The top left part of an RGBA image, in texels.
-struct Region {
-  size_t width = 0, height = 0;
 };
 
 class Queue {
@@ -34,8 +30,9 @@ class Queue {
 
   const Device& device() const { return device_; }
   cl_context context() const { return context_.get(); }
+  std::shared_ptr<void> shared_context() const { return context_; }
 
-  Handle<cl_mem> create_buffer(size_t bytes) const;
+  Handle<cl_mem> create_buffer(size_t bytes, cl_mem_flags host_flags = 0, void* host = nullptr) const;
   Handle<cl_mem> create_image(DType dtype, Region region) const;
 
   /// Without `wait`, `bytes` must stay as they are until the next `finish`.
@@ -64,13 +61,17 @@ class Queue {
 
  private:
   cl_command_queue current() const { return recording_ ? timed_queue_.get() : queue_.get(); }
+  /// CL_MEM_ALLOC_HOST_PTR or CL_MEM_USE_HOST_PTR, if the device shares a buffer with the host. Otherwise 0.
+  cl_mem_flags sharing_of(cl_mem buffer) const;
+  void while_mapped(cl_mem buffer, cl_map_flags flags, size_t offset, size_t size,
+                    const std::function<void(void*)>& use);
   cl_int enqueue(cl_kernel kernel, const Range& range);
   /// Waits for the first `count` of `events_`, and takes them out.
   void wait_for_events(size_t count);
 
   const Driver& cl_ = driver();
   const Device& device_;
-  Handle<cl_context> context_;
+  std::shared_ptr<std::remove_pointer_t<cl_context>> context_;
   Handle<cl_command_queue> queue_, timed_queue_;
 
   int launches_per_batch_ = 32, launches_in_batch_ = 0;

@@ -1,38 +1,44 @@
-// Kernels whose items are independent. The same nests serve every target; only their spread differs.
+// The kernels of every form but tiled contractions. All libraries share them.
 #pragma once
 
-#include "ir/map.hpp"
+#include "ir/rows.hpp"
 #include "ir/window.hpp"
 #include "ir/winograd.hpp"
-#include "schedules/common/nest.hpp"
-#include "schedules/target.hpp"
+#include "schedules/common/spread.hpp"
+#include "schedules/machine.hpp"
 
 namespace tilewright::schedules {
-
-/// How items meet the machine.
-struct Spread {
-  /// The most lanes of a vector.
-  int lanes = 1;
-  /// On OpenCL the threads of a work-group; on the CPU about the vector operations of a task.
-  int grain = 1;
-};
-
-/// A spread that suits most kernels of `elements` elements in all.
-Spread default_spread(const Target& target, int element_bytes, int64_t elements);
-
-/// Spreads a finished nest over (column vectors, rows), each item of which takes `work` vector operations.
-ir::Kernel spread_items(Nest& nest, const Target& target, int grain, int work);
 
 ir::Kernel map_kernel(const ir::Map& map, const Target& target, const Spread& spread);
 ir::Kernel map_kernel(const ir::Map& map, const Target& target);
 
-/// Each item computes `pixels` neighbours along x, and loads each input that they share once.
-ir::Kernel window_kernel(const ir::Window& window, const Target& target, const Spread& spread, int pixels);
+/// The totals of `pixels` neighbours from `first` on, with `lanes` channels each. An input that they share is
+/// loaded once.
+struct WindowRun {
+  Expr channel, line, first;
+  int lanes, pixels;
+};
+Tile slide_window(LoopNest& nest, const ir::Window& window, const WindowRun& run, LoopKind over_lines);
+/// The registers that this takes, without those for addresses.
+int window_registers(const ir::Window& window, const Machine& machine, int lanes, int pixels);
+/// For a GPU with few registers: vectors of 16 bytes or a texel, and the longest run that fits.
+Spread mobile_window_spread(const ir::Window& window, const Target& target);
+
+/// Each item computes a run of neighbours along x.
+ir::Kernel window_kernel(const ir::Window& window, const Target& target, const Spread& spread);
+
+inline ir::Kernel mobile_window_kernel(const ir::Window& window, const Target& target) {
+  return window_kernel(window, target, mobile_window_spread(window, target));
+}
 
 /// Each item transforms a whole tile in registers.
 ir::Kernel transform_kernel(const ir::TileTransform& transform, const Target& target, const Spread& spread);
 
 /// One output per item, straight from the operands as they lie.
 ir::Kernel plain_kernel(const ir::Contraction& contraction, const Target& target);
+
+/// Lanes run along whichever of positions and columns lie together in memory. Several workers take turns
+/// along a row, and join their parts through local memory.
+ir::Kernel row_kernel(const ir::Rows& rows, const Target& target, const Spread& spread);
 
 }  // namespace tilewright::schedules

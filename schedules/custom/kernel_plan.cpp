@@ -6,12 +6,12 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "ir/custom.hpp"
 #include "ops/limits.hpp"
-#include "schedules/schedule.hpp"
 
 namespace tilewright::schedules::custom {
 namespace {
+
+using namespace Halide::Internal;
 
 /// These keep a kernel's compilation to seconds.
 constexpr int64_t kMostUnrolledSteps = 1024;
@@ -24,18 +24,45 @@ constexpr int64_t kMostPrivateBytes = 2048;
 
 /// The widest vector that divides `extent`. Local memory is aligned to 32 bytes, and 64-bit elements of any
 /// stage may lie there.
-int64_t lanes_within(const Context& context, int64_t extent, int64_t wish) {
+int64_t lanes_within(const Context& context, int64_t extent, int64_t most) {
   const bool is_wide = std::ranges::any_of(
       context.op.stages(), [](const te::StageRef& stage) { return size_of(stage->type.dtype) == 8; });
-  int64_t lanes = context.target.uses_opencl() ? (is_wide ? 4 : 8) : 64;
-  while (lanes > wish || extent % lanes != 0) lanes /= 2;
+  int64_t lanes = context.target.is_gpu() ? (is_wide ? 4 : 8) : 64;
+  while (lanes > most || extent % lanes != 0) lanes /= 2;
   return lanes;
+}
+
+/// A box inside `limit` that holds all of `reads`, as the counters in `varying` run. An axis that is hard to
+/// follow is taken whole.
+Box footprint(const std::vector<ir::Coordinates>& reads, const Scope<Interval>& varying, const Shape& shape,
+              Box box) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Interval all = Interval::nothing();
+    for (const ir::Coordinates& read : reads) {
+      // A box that is moved inside the tensor holds the clamped indices as well.
+      Expr index = read[axis];
+      if (const auto* clamp = index.as<Max>(); clamp != nullptr && is_const_zero(clamp->b))
+        index = Expr(clamp->a);
+      if (const auto* clamp = index.as<Min>(); clamp != nullptr && is_const(clamp->b, shape[axis] - 1))
+        index = Expr(clamp->a);
+      all.include(bounds_of_expr_in_scope(index, varying));
+    }
+    if (!all.is_bounded()) continue;
+    const Expr gap =
+        simplify(substitute_in_all_lets(bound_correlated_differences(simplify(all.max - all.min))));
+    const std::optional<int64_t> width = as_const_int(find_constant_bound(gap, Direction::Upper));
+    if (!width || *width + 1 >= box.extents[axis]) continue;
+    const int room = static_cast<int>(box.extents[axis] - *width - 1);
+    box.extents[axis] = *width + 1;
+    box.first[axis] += Halide::clamp(substitute_in_all_lets(simplify(all.min)) - box.first[axis], 0, room);
+  }
+  return box;
 }
 
 class Planner {
  public:
-  Planner(const Context& context, const Chain& chain, const Loops& loops)
-      : context_(context), loops_(loops), plan_{chain, loops.step()} {}
+  Planner(const Context& context, const Chain& chain, const te::LoopTree& loops)
+      : context_(context), loops_(loops), plan_{chain, step_of(*chain.head, loops)} {}
 
   KernelPlan run(const std::vector<te::Directive>& directives) {
     sort_loops();
@@ -54,19 +81,26 @@ class Planner {
   }
 
  private:
+  int64_t steps_of(LoopKind kind) const {
+    int64_t steps = 1;
+    for (const Loop& loop : loops_.loops)
+      steps = std::min(steps * (loop.kind == kind ? loop.extent : 1), kMaxTensorElements + 1);
+    return steps;
+  }
+
   void sort_loops() {
-    const int64_t blocks = loops_.steps_of(LoopKind::Block);
-    const int64_t threads = loops_.steps_of(LoopKind::Thread);
-    if (context_.target.uses_opencl() && threads > largest_group(context_.target.device)) {
+    const int64_t blocks = steps_of(LoopKind::Block);
+    const int64_t threads = steps_of(LoopKind::Thread);
+    if (context_.target.is_gpu() && threads > largest_group(context_.target.device)) {
       throw InputError("its work-group has {} threads, and the device allows {}", threads,
                        largest_group(context_.target.device));
     }
     if (blocks * threads > kMaxTensorElements) throw InputError("it has over {} threads", kMaxTensorElements);
-    plan_.block_count = static_cast<int>(blocks);
     plan_.thread_count = static_cast<int>(threads);
-    for (const int index : loops_.order()) {
-      const Loop& loop = loops_[index];
-      (loop.kind == LoopKind::Block ? plan_.blocks : (loop.is_bound() ? plan_.threads : plan_.nest))
+    for (const int index : loops_.order) {
+      const Loop& loop = loops_.loops[index];
+      (loop.kind == LoopKind::Block ? plan_.blocks
+                                    : (loop.kind == LoopKind::Thread ? plan_.threads : plan_.nest))
           .push_back(loop);
       if (loop.kind == LoopKind::Vector)
         plan_.lanes = static_cast<int>(lanes_within(context_, loop.extent, loop.extent));
@@ -80,8 +114,9 @@ class Planner {
   }
 
   size_t level_inside(int loop) const {
-    const auto end = std::ranges::find(loops_.order(), loop) + 1;
-    return std::count_if(loops_.order().begin(), end, [&](int outer) { return !loops_[outer].is_bound(); });
+    const auto end = std::ranges::find(loops_.order, loop) + 1;
+    return std::count_if(loops_.order.begin(), end,
+                         [&](int outer) { return loops_.loops[outer].kind < LoopKind::Block; });
   }
 
   void add_copy(const te::Directive& directive) {
@@ -123,10 +158,11 @@ class Planner {
             "it reads \"{}\" only through a stage that is staged or not inlined, so it cannot stage it",
             copy.source->name);
       }
-      std::map<std::string, int> varying;
-      for (const Loop& loop : std::span(plan_.nest).subspan(copy.level)) varying[loop.counter] = loop.extent;
+      Scope<Interval> varying;
+      for (const Loop& loop : std::span(plan_.nest).subspan(copy.level))
+        varying.push(loop.counter, {0, loop.extent - 1});
       for (const Loop& loop : plan_.threads) {
-        if (copy.space == te::Space::Local) varying[loop.counter] = loop.extent;
+        if (copy.space == te::Space::Local) varying.push(loop.counter, {0, loop.extent - 1});
       }
       const Shape& shape = copy.source->type.shape;
       copy.box = footprint(
@@ -153,7 +189,7 @@ class Planner {
   void add_prefetch(const te::Directive& directive) {
     const int64_t copies = directive.amount.value(context_.config);
     if (copies == 0) return;
-    const Loop& loop = loops_[directive.loops[0]];
+    const Loop& loop = loops_.loops[directive.loops[0]];
     const size_t level = level_inside(directive.loops[0]);
     const auto refusal = [&](const std::string& why) {
       return InputError("the loop \"{}\" cannot prefetch, as {}", loop.name, why);
@@ -178,8 +214,7 @@ class Planner {
   }
 
   void check_unrolling() const {
-    const int64_t steps =
-        loops_.steps_of(LoopKind::Unrolled) * (loops_.steps_of(LoopKind::Vector) / plan_.lanes);
+    const int64_t steps = steps_of(LoopKind::Unrolled) * (steps_of(LoopKind::Vector) / plan_.lanes);
     if (steps > kMostUnrolledSteps)
       throw InputError("it unrolls {} steps, and the limit is {}", steps, kMostUnrolledSteps);
     int64_t operations = steps * plan_.chain.weight;
@@ -199,7 +234,7 @@ class Planner {
     int64_t own = plan_.totals * std::max<int64_t>(size_of(plan_.chain.head->type.dtype), 4);
     int64_t local = 0;
     for (const Copy& copy : plan_.copies) {
-      const int64_t bytes = (copy.elements + 3) / 4 * 4 * size_of(copy.dtype());
+      const int64_t bytes = (copy.elements + 3) / 4 * 4 * size_of(te::computed_as(copy.source->type.dtype));
       if (copy.space == te::Space::Private) own += bytes;
       if (copy.space == te::Space::Local)
         local += (bytes * (plan_.prefetch == ir::Prefetch::DoubleBuffer ? 2 : 1) + 31) / 32 * 32;
@@ -207,9 +242,8 @@ class Planner {
     const Target& target = context_.target;
     if (const Refusal refusal = local > 0 ? local_memory_refusal(target, local) : Refusal{})
       throw InputError("{}", *refusal);
-    const int64_t limit = target.uses_opencl()
-                              ? std::min(kMostPrivateBytes, kMostGroupBytes / plan_.thread_count)
-                              : kMostStackBytes;
+    const int64_t limit =
+        target.is_gpu() ? std::min(kMostPrivateBytes, kMostGroupBytes / plan_.thread_count) : kMostStackBytes;
     if (own > limit) {
       throw InputError("its totals and private copies take {} bytes a thread, and the limit is {}", own,
                        limit);
@@ -217,7 +251,7 @@ class Planner {
   }
 
   const Context& context_;
-  const Loops& loops_;
+  const te::LoopTree& loops_;
   KernelPlan plan_;
   std::vector<te::Staging> stagings_;
 };
@@ -229,9 +263,9 @@ Expr dense_address(const te::Stage& stage, const ir::Coordinates& at) {
 }  // namespace
 
 Memory::Memory(ir::Operands& operands, const te::Operator& op, const Partition& partition)
-    : operands_(operands), partition_(partition) {
-  for (size_t index = 0; index < op.inputs().size(); ++index)
-    inputs_[op.inputs()[index].get()] = operands.anchor()->inputs[index];
+    : operands_(operands),
+      partition_(partition),
+      read_input_(operands.reader(*operands.anchor(), op.inputs())) {
   for (const Chain& chain : partition.chains) {
     const te::Stage& stage = chain.stored();
     if (&stage != op.output().get())
@@ -240,7 +274,7 @@ Memory::Memory(ir::Operands& operands, const te::Operator& op, const Partition& 
 }
 
 Expr Memory::read(const te::Stage& stage, const ir::Coordinates& at) const {
-  if (!stage.body) return operands_.at(inputs_.at(&stage), at);
+  if (!stage.body) return read_input_(stage, at);
   if (is_inlined(stage)) return ir::stage_body(stage, at, std::bind_front(&Memory::read, this));
   return operands_.load(scratch_.at(&stage), dense_address(stage, at));
 }
@@ -257,7 +291,7 @@ ir::Store Memory::finish(const Chain& chain, const ir::Coordinates& at, Expr val
   return operands_.store(scratch_.at(last), dense_address(*last, at), value);
 }
 
-KernelPlan plan_kernel(const Context& context, const Chain& chain, const Loops& loops,
+KernelPlan plan_kernel(const Context& context, const Chain& chain, const te::LoopTree& loops,
                        const std::vector<te::Directive>& directives) {
   return Planner(context, chain, loops).run(directives);
 }

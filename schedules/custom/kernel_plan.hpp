@@ -3,13 +3,27 @@
 #pragma once
 
 #include "ir/operands.hpp"
-#include "runtime/package.hpp"
-#include "schedules/custom/footprint.hpp"
-#include "schedules/custom/loops.hpp"
 #include "schedules/custom/partition.hpp"
-#include "schedules/target.hpp"
+#include "schedules/schedule.hpp"
 
 namespace tilewright::schedules::custom {
+
+using Halide::Expr;
+using te::LoopKind;
+using Loop = te::LoopTree::Loop;
+
+inline Expr value_of(const Loop& loop) { return loop.extent == 1 ? Expr(0) : ir::counter(loop.counter); }
+
+/// One step of all the loops. Where a factor does not divide, the last block moves back to end at the extent.
+/// So every step is inside the stage, loads need no guard and stay dense, and only repeats are left out.
+struct Step {
+  /// The axes, and then the reduce axes.
+  ir::Coordinates point;
+  /// These fail where the step repeats an element, or a term of a reduction.
+  std::vector<Expr> new_element, new_term;
+};
+
+Step step_of(const te::Stage& stage, const te::LoopTree& tree);
 
 /// Where the stages of a workload's operator lie.
 class Memory {
@@ -26,8 +40,14 @@ class Memory {
  private:
   ir::Operands& operands_;
   const Partition& partition_;
-  std::map<const te::Stage*, ValueId> inputs_;
+  ir::StageReader read_input_;
   std::map<const te::Stage*, int> scratch_;
+};
+
+/// Its size is constant, and its place depends on the outer loops.
+struct Box {
+  ir::Coordinates first;
+  Shape extents;
 };
 
 /// A part of a tensor, kept close for the loops that read it.
@@ -46,8 +66,6 @@ struct Copy {
   int lanes = 1;
 
   int64_t vectors() const { return element_count(box.extents) / lanes; }
-  /// Arrays hold what was computed: half as float.
-  DType dtype() const { return source->type.dtype == DType::Float16 ? DType::Float32 : source->type.dtype; }
 };
 
 /// A copy of at most this many steps is unrolled, which lets it stay in registers.
@@ -58,7 +76,7 @@ struct KernelPlan {
   Step step;
   /// The loops that are bound to blocks and to threads, and the rest; each outermost first.
   std::vector<Loop> blocks, threads, nest;
-  int block_count = 1, thread_count = 1;
+  int thread_count = 1;
   /// Of the vector loop. If that has more steps, it is several vectors.
   int lanes = 1;
   /// Local ones first.
@@ -81,8 +99,11 @@ struct Context {
 
 /// Takes the copies and the prefetch from `directives`, which are the head's. What does not fit the device is
 /// an InputError.
-KernelPlan plan_kernel(const Context& context, const Chain& chain, const Loops& loops,
+KernelPlan plan_kernel(const Context& context, const Chain& chain, const te::LoopTree& loops,
                        const std::vector<te::Directive>& directives);
+
+/// Writes the loops, each part between barriers in a loop over threads.
+ir::Kernel build_kernel(const KernelPlan& plan, const Memory& memory, const Target& target);
 
 /// The loops as indented text.
 std::string describe(const KernelPlan& plan);

@@ -1,103 +1,71 @@
-#include "schedules/custom/library.hpp"
-
-#include <algorithm>
-#include <limits>
-#include <numeric>
+// The schedules of an operator that runs stage by stage: by its user's directives, or by the generic
+// template.
+#include <sstream>
 
 #include "core/error.hpp"
-#include "schedules/common/generic.hpp"
-#include "schedules/common/items.hpp"
-#include "schedules/custom/listing.hpp"
-#include "schedules/custom/statements.hpp"
+#include "ir/definitions.hpp"
+#include "schedules/custom/kernel_plan.hpp"
+#include "schedules/libraries.hpp"
 
-namespace tilewright::schedules::custom {
+namespace tilewright::schedules {
 namespace {
 
-constexpr const char* kGenericName = "expression";
-/// The generic template's knobs, with a dot that no user's knob has.
-constexpr const char* kGenericPrefix = "generic.";
-/// As for a workload's own tensors.
-constexpr int64_t kMostElements = std::numeric_limits<int32_t>::max() / 4;
+using namespace custom;
+
 /// Heavier steps gain nothing from a register tile.
 constexpr int64_t kHeaviestTiledStep = 100;
 
-const te::Operator& operator_of(const Problem& problem) {
-  return *std::get<ops::Custom>(problem.probe().anchor()->op).definition;
-}
-
-int64_t generic_knob(const Config& config, const char* name) {
-  return config.at(std::string(kGenericPrefix) + name);
-}
-
 /// Each item takes a vector of the innermost axis, and in a reduction a few rows, which share their loads.
-Loops generic_loops(const Chain& chain, const Target& target, const Config& config) {
+te::LoopTree generic_loops(const Chain& chain, const Target& target, const Spread& spread) {
+  using enum te::Action;
   const te::Stage& stage = *chain.head;
-  Loops loops(stage);
-  std::vector<int> outer(stage.axes.size());
-  std::iota(outer.begin(), outer.end(), 0);
-  if (outer.empty()) return loops;
-  std::vector<int> long_axes = outer;
-  std::erase_if(long_axes, [&](int axis) { return loops[axis].extent == 1; });
-
-  std::vector<int> inner(stage.reduce_axes.size());
-  std::iota(inner.begin(), inner.end(), stage.axes.size());
-  const auto take = [&](int axis, int64_t steps, LoopKind kind) {
-    const auto [rest, taken] = loops.split(axis, steps);
-    outer[axis] = rest;
-    loops[taken].kind = kind;
-    inner.push_back(taken);
+  te::LoopTree tree(stage);
+  const auto first_reduced = tree.order.begin() + std::ssize(stage.axes);
+  std::vector<int> outer(tree.order.begin(), first_reduced), inner(first_reduced, tree.order.end()),
+      long_axes = outer;
+  if (outer.empty()) return tree;
+  std::erase_if(long_axes, [&](int axis) { return tree.loops[axis].extent == 1; });
+  const auto take = [&](int axis, int64_t steps, te::Action mark) {
+    outer[axis] = inner.emplace_back(tree.apply(Split, {axis}, steps)) - 1;
+    tree.apply(mark, {inner.back()});
   };
   if (long_axes.size() > 1 && stage.reduces() && chain.weight <= kHeaviestTiledStep)
-    take(long_axes.end()[-2], generic_knob(config, "rows"), LoopKind::Unrolled);
-  if (!long_axes.empty()) {
-    const int lanes = static_cast<int>(generic_knob(config, "lanes"));
-    take(long_axes.back(), fitting_lanes(lanes, loops[long_axes.back()].extent), LoopKind::Vector);
-  }
-  std::vector<int> order = outer;
-  order.insert(order.end(), inner.begin(), inner.end());
-  loops.reorder(order);
+    take(long_axes.end()[-2], spread.run, Unroll);
+  if (!long_axes.empty())
+    take(long_axes.back(), fitting_lanes(spread.lanes, tree.loops[long_axes.back()].extent), Vectorize);
+  inner.insert(inner.begin(), outer.begin(), outer.end());
+  tree.apply(Reorder, inner);
 
-  const int items =
-      std::accumulate(outer.begin() + 1, outer.end(), outer[0], std::bind_front(&Loops::fuse, &loops));
-  int64_t grain = generic_knob(config, "grain");
-  if (!target.uses_opencl()) {
-    const double length = stage.points() / static_cast<double>(element_count(stage.type.shape));
-    grain = std::max<int64_t>(1, grain / static_cast<int64_t>(length));
-  }
-  // Blocks of even size repeat the fewest items.
-  const int extent = loops[items].extent;
-  const auto [block, item] =
-      loops.split(items, target.uses_opencl() ? grain : ir::ceil_div(extent, ir::ceil_div(extent, grain)));
-  loops[block].kind = LoopKind::Block;
-  if (target.uses_opencl()) loops[item].kind = LoopKind::Thread;
-  return loops;
+  int items = outer[0];
+  for (const int next : std::span(outer).subspan(1)) items = tree.apply(Fuse, {items, next});
+  // A task's grain counts the steps of the reduction. Blocks of even size repeat the fewest items.
+  const int64_t task =
+      even_block(tree.loops[items].extent,
+                 std::max(1, spread.grain / std::max(1, ir::points_of(stage.reduce_axes).typical())));
+  const int item = tree.apply(Split, {items}, target.is_gpu() ? spread.grain : task);
+  tree.apply(Block, {item - 1});
+  if (target.is_gpu()) tree.apply(Thread, {item});
+  return tree;
 }
 
-Loops own_loops(const te::Stage& stage, const std::vector<te::Directive>& directives, const Config& config) {
-  Loops loops(stage);
-  for (const auto& [action, position, source, on, amount, staging] : directives) {
-    switch (action) {
-      case te::Action::Split: loops.split(on[0], amount.value(config)); break;
-      case te::Action::Fuse: loops.fuse(on[0], on[1]); break;
-      case te::Action::Reorder: loops.reorder(on); break;
-      case te::Action::Vectorize: loops[on[0]].kind = LoopKind::Vector; break;
-      case te::Action::Unroll: loops[on[0]].kind = LoopKind::Unrolled; break;
-      case te::Action::Block: loops[on[0]].kind = LoopKind::Block; break;
-      case te::Action::Thread: loops[on[0]].kind = LoopKind::Thread; break;
-      default: break;
-    }
-  }
-  return loops;
+te::Operator definition_of(const Problem& problem) {
+  return ir::definition_of(problem.workload().graph, *problem.probe().node);
 }
 
 /// An operator under one schedule, which has no directives if it is the generic one.
-class Recipe {
+class ScheduledOperator {
  public:
-  Recipe(const Problem& problem, const te::Schedule* own)
+  ScheduledOperator(const Problem& problem, const te::Schedule* own)
       : problem_(problem),
-        op_(operator_of(problem)),
-        directives_(own != nullptr ? own->directives() : std::span<const te::Directive>()),
-        partition_(partition(op_, directives_)) {}
+        op_(definition_of(problem)),
+        directives_(own != nullptr ? own->directives() : std::vector<te::Directive>()),
+        partition_(partition(op_, directives_)) {
+    choose_generic_space();
+  }
+
+  /// The knobs of the stages that have no directives, and their defaults.
+  Space<Spread> generic;
+  Spread initial;
 
   /// Plans each kernel in turn, and hands it to `use`.
   template <typename Use>
@@ -107,8 +75,9 @@ class Recipe {
     for (const Chain& chain : partition_.chains) {
       const std::vector<te::Directive> own = directives_of(chain);
       try {
-        const Loops loops =
-            own.empty() ? generic_loops(chain, target, config) : own_loops(*chain.head, own, config);
+        te::LoopTree loops =
+            own.empty() ? generic_loops(chain, target, generic.read(config)) : te::LoopTree(*chain.head);
+        for (const te::Directive& each : own) loops.apply(each.action, each.loops, each.amount.value(config));
         use(plan_kernel({op_, target, memory, config}, chain, loops, own), memory);
       } catch (const InputError& error) {
         throw InputError("stage \"{}\": {}", chain.head->name, error.what());
@@ -132,11 +101,8 @@ class Recipe {
     }
   }
 
-  /// Adds the knobs of the stages that have no directives.
-  void add_generic_knobs(std::vector<Knob>& knobs, Config& defaults) const {
-    int64_t elements = 0;
-    int64_t columns = 1;
-    int64_t bytes = 4;
+  void choose_generic_space() {
+    int64_t elements = 0, columns = 1, bytes = 4;
     bool reduces = false;
     for (const Chain& chain : partition_.chains) {
       if (!directives_of(chain).empty()) continue;
@@ -148,15 +114,14 @@ class Recipe {
     }
     if (elements == 0) return;
     const Target& target = problem_.target();
-    const Spread spread = default_spread(target, static_cast<int>(bytes), elements);
-    std::vector<Knob> generic =
-        spread_knobs(kGenericPrefix, target, static_cast<int>(bytes), static_cast<int>(columns));
-    generic.push_back(knob_up_to(std::string(kGenericPrefix) + "rows", {1, 2, 4, 8}, reduces ? columns : 1));
+    // No user's knob has a dot.
+    generic = spread_space("generic.", target, static_cast<int>(bytes), static_cast<int>(columns))
+                  .with({{"generic.rows", &Spread::run, up_to({1, 2, 4, 8}, reduces ? columns : 1)}});
+    initial = default_spread(target, static_cast<int>(bytes), elements);
     // A small kernel needs its threads more than a register tile.
-    const bool tiles =
-        target.opt_level >= 2 && (!target.uses_opencl() || elements >= target.device.compute_units * 4096);
-    defaults.merge(nearest_config(generic, {spread.lanes, spread.grain, tiles ? 4 : 1}));
-    knobs.insert(knobs.end(), generic.begin(), generic.end());
+    if (target.opt_level >= 2 && (!target.is_gpu() || elements >= target.device.compute_units * 4096))
+      initial.run = 4;
+    initial = generic.nearest(initial);
   }
 
   /// What rules out the target, whatever the config.
@@ -165,7 +130,7 @@ class Recipe {
     for (const te::StageRef& stage : op_.stages()) {
       if (element_count(stage->type.shape) > kMostElements)
         return fmt::format("stage \"{}\" has over {} elements", stage->name, kMostElements);
-      if (!target.uses_opencl() || !stage->body) continue;
+      if (!target.is_gpu() || !stage->body) continue;
       if (!partition_.inlined.contains(stage.get()) && stage->type.bytes() > target.device.max_alloc)
         return fmt::format("stage \"{}\" is larger than the device's largest buffer", stage->name);
       if (!target.device.has_extension("cl_khr_fp64") &&
@@ -186,15 +151,15 @@ class Recipe {
   }
 
   Problem problem_;
-  const te::Operator& op_;
-  std::span<const te::Directive> directives_;
+  te::Operator op_;
+  std::vector<te::Directive> directives_;
   Partition partition_;
 };
 
 /// The operator's schedules for the target's library, or else for OpenCL as a whole.
 std::vector<const te::Schedule*> own_schedules(const te::Operator& op, const Target& target) {
   std::vector<const te::Schedule*> own;
-  for (const Library library : {target.library, target.uses_opencl() ? Library::OpenCl : Library::Cpu}) {
+  for (const Library library : {target.library, target.is_gpu() ? Library::OpenCl : Library::Cpu}) {
     if (target.opt_level < 2 || !own.empty()) break;
     for (const te::Schedule& schedule : op.schedules()) {
       if (schedule.target() == to_string(library)) own.push_back(&schedule);
@@ -205,26 +170,26 @@ std::vector<const te::Schedule*> own_schedules(const te::Operator& op, const Tar
 
 /// The user's defaults may be for a larger device. Lowers the knobs in turn until the config fits, and gives
 /// the defaults back if it never does.
-Config fitted(const Recipe& recipe, const std::vector<Knob>& knobs, const Config& defaults) {
+Config fitted(const ScheduledOperator& scheduled, const std::vector<Knob>& knobs, const Config& defaults) {
   Config config = defaults;
-  if (!recipe.refusal(config)) return config;
+  if (!scheduled.refusal(config)) return config;
   for (bool lowered = true; std::exchange(lowered, false);) {
     for (const Knob& knob : knobs) {
       const auto place = std::ranges::find(knob.values, config.at(knob.name));
       if (place == knob.values.begin()) continue;
       config[knob.name] = place[-1];
-      if (!recipe.refusal(config)) return config;
+      if (!scheduled.refusal(config)) return config;
       lowered = true;
     }
   }
   return defaults;
 }
 
-Schedule make_schedule(const Problem& problem, const std::shared_ptr<const Recipe>& recipe,
+Schedule make_schedule(const Problem& problem, const std::shared_ptr<const ScheduledOperator>& scheduled,
                        const te::Schedule* own) {
   const Target& target = problem.target();
-  Schedule schedule{.name = kGenericName,
-                    .library = target.uses_opencl() ? Library::OpenCl : Library::Cpu,
+  Schedule schedule{.name = "expression",
+                    .library = target.is_gpu() ? Library::OpenCl : Library::Cpu,
                     .summary = "the generic template for a user's operator"};
   Config defaults;
   if (own != nullptr) {
@@ -236,12 +201,13 @@ Schedule make_schedule(const Problem& problem, const std::shared_ptr<const Recip
       defaults[knob.name] = knob.initial;
     }
   }
-  recipe->add_generic_knobs(schedule.knobs, defaults);
-  schedule.default_config = [config = fitted(*recipe, schedule.knobs, defaults)] { return config; };
-  schedule.refusal = [recipe](const Config& config) { return recipe->refusal(config); };
-  schedule.build = problem.builder([recipe, &target](ir::Operands& operands, const Config& config) {
+  scheduled->generic.append_to(schedule.knobs);
+  defaults.merge(scheduled->generic.write(scheduled->initial));
+  schedule.default_config = [config = fitted(*scheduled, schedule.knobs, defaults)] { return config; };
+  schedule.refusal = [scheduled](const Config& config) { return scheduled->refusal(config); };
+  schedule.build = problem.builder([scheduled, &target](const ir::Instance& instance, const Config& config) {
     Kernels kernels;
-    recipe->plan(operands, config, [&](const KernelPlan& plan, const Memory& memory) {
+    scheduled->plan(*instance.operands, config, [&](const KernelPlan& plan, const Memory& memory) {
       kernels.push_back(build_kernel(plan, memory, target));
     });
     return kernels;
@@ -251,15 +217,20 @@ Schedule make_schedule(const Problem& problem, const std::shared_ptr<const Recip
 
 }  // namespace
 
-Offers offers(const Problem& problem) {
-  const te::Operator& op = operator_of(problem);
+bool leaves_to_library(const te::Operator& op, ir::FormKind form, const Target& target) {
+  return target.opt_level >= 2 && own_schedules(op, target).empty() &&
+         (form == ir::FormKind::Rows || partition(op, {}).chains.size() == 1);
+}
+
+Candidates stage_schedules(const Problem& problem) {
+  const te::Operator op = definition_of(problem);
   std::vector<const te::Schedule*> own = own_schedules(op, problem.target());
   if (own.empty()) own = {nullptr};
-  Offers result;
+  Candidates result;
   for (const te::Schedule* source : own) {
-    const auto recipe = std::make_shared<const Recipe>(problem, source);
-    if (const Refusal refusal = recipe->unmet_requirement()) return {{}, {*refusal}};
-    result.schedules.push_back(make_schedule(problem, recipe, source));
+    const auto scheduled = std::make_shared<const ScheduledOperator>(problem, source);
+    if (const Refusal refusal = scheduled->unmet_requirement()) return {{}, {*refusal}};
+    result.schedules.push_back(make_schedule(problem, scheduled, source));
   }
   const auto refusal = [](const Schedule& schedule) { return schedule.refusal(schedule.default_config()); };
   if (own[0] != nullptr && std::ranges::all_of(result.schedules, [&](const Schedule& schedule) {
@@ -273,9 +244,17 @@ Offers offers(const Problem& problem) {
 
 std::string list_loops(const Workload& workload, const Target& target, const Choice& choice) {
   const Problem problem(workload, target);
-  const std::vector<const te::Schedule*> own = own_schedules(operator_of(problem), target);
+  const te::Operator op = definition_of(problem);
+  if (problem.probe().form != nullptr) {
+    std::ostringstream text;
+    for (const ir::Kernel& kernel : build(workload, target, choice).kernels)
+      text << "kernel " << op.output()->name << ", by the schedule " << choice.schedule << ":\n"
+           << simplify(kernel.body);
+    return text.str();
+  }
+  const std::vector<const te::Schedule*> own = own_schedules(op, target);
   const auto chosen = std::ranges::find(own, choice.schedule, &te::Schedule::name);
-  return Recipe(problem, chosen == own.end() ? nullptr : *chosen).listing(choice.config);
+  return ScheduledOperator(problem, chosen == own.end() ? nullptr : *chosen).listing(choice.config);
 }
 
-}  // namespace tilewright::schedules::custom
+}  // namespace tilewright::schedules

@@ -1,28 +1,12 @@
-#include "schedules/custom/statements.hpp"
-
-#include <fmt/core.h>
-
-#include <algorithm>
-
-#include "ir/custom.hpp"
+#include "core/error.hpp"
 #include "ir/elementwise.hpp"
+#include "schedules/custom/kernel_plan.hpp"
 
 namespace tilewright::schedules::custom {
 namespace {
 
-using namespace Halide::Internal;
 using ir::Coordinates;
-
-constexpr const char* kTotals = "totals";
-constexpr const char* kOutput = "output";
-
-Expr counter(const std::string& name) { return Variable::make(Halide::Int(32), name); }
-
-Stmt repeat(const std::string& name, int64_t extent, ForType type, const Stmt& body) {
-  if (extent == 1) return substitute(name, 0, body);
-  return For::make(name, 0, static_cast<int>(extent), type, Halide::Partition::Never, Halide::DeviceAPI::None,
-                   body);
-}
+using Body = ir::LoopNest::Body;
 
 Shape extents_of(const std::vector<Loop>& loops) {
   Shape extents(loops.size());
@@ -30,227 +14,215 @@ Shape extents_of(const std::vector<Loop>& loops) {
   return extents;
 }
 
-/// Runs several loops as one.
-Stmt repeat_all(const std::string& name, const std::vector<Loop>& loops, ForType type, Stmt body) {
-  const Shape extents = extents_of(loops);
-  const Coordinates values = ir::unflatten(counter(name), extents);
-  for (size_t index = 0; index < loops.size(); ++index) {
-    if (extents[index] > 1) body = LetStmt::make(loops[index].counter, values[index], body);
-  }
-  return element_count(extents) == 1 ? body : repeat(name, element_count(extents), type, body);
+LoopKind kind_of_copy(int64_t steps) {
+  return steps <= kLongestUnrolledCopy ? LoopKind::Unrolled : LoopKind::Serial;
 }
 
-/// Arrays hold a bool as a byte.
-Halide::Type array_type(DType dtype) {
-  return dtype == DType::Bool ? ir::storage_type(dtype) : ir::compute_type(dtype);
-}
-
-Expr load(const std::string& array, DType dtype, const Expr& index) {
-  const Expr value = Load::make(array_type(dtype), array, index, {}, {}, const_true(), {});
-  return dtype == DType::Bool ? value != 0 : value;
-}
-
-/// Sharing is made explicit at once, since Halide's passes walk an expression as a tree.
-Stmt store(const std::string& array, DType dtype, const Expr& index, const Expr& value) {
-  return Store::make(array, common_subexpression_elimination(Halide::cast(array_type(dtype), value)), index,
-                     {}, const_true(), {});
-}
-
-class KernelBuilder {
+class KernelWriter {
  public:
-  KernelBuilder(const KernelPlan& plan, const Memory& memory, const Target& target)
-      : plan_(plan), head_(*plan.chain.head), memory_(memory), on_device_(target.uses_opencl()) {
+  KernelWriter(const KernelPlan& plan, const Memory& memory, const Target& target)
+      : plan_(plan),
+        head_(*plan.chain.head),
+        memory_(memory),
+        target_(target),
+        nest_(plan.thread_count),
+        arrays_(plan.copies.size()) {
     for (const auto* loops : {&plan.blocks, &plan.threads, &plan.nest}) {
       for (const Loop& loop : *loops) bounds_.push(loop.counter, {0, loop.extent - 1});
     }
-    for (size_t level = 0; level < plan.nest.size(); ++level) {
+    for (const Copy& copy : plan.copies) {
+      if (copy.space == te::Space::Local) term_level_ = thread_level_ = std::max(thread_level_, copy.level);
+    }
+    for (size_t level = term_level_; level < plan.nest.size(); ++level) {
       if (plan.nest[level].reduces) term_level_ = level + 1;
     }
-    for (const Copy& copy : plan.copies) {
-      if (copy.space == te::Space::Local) thread_level_ = std::max(thread_level_, copy.level);
-    }
-    term_level_ = std::max(term_level_, thread_level_);
   }
 
   ir::Kernel run() {
-    const Stmt body =
-        repeat_all("group", plan_.blocks, on_device_ ? ForType::GPUBlock : ForType::Parallel, with_copies(0));
-    return {.function = ir::named_function(kOutput),
-            .destination = destination_,
-            .prefetch = plan_.prefetch,
-            .loops = body};
+    nest_.loop(LoopKind::Block, element_count(extents_of(plan_.blocks)), [&](const Expr& group) {
+      bind(plan_.blocks, group);
+      with_copies(0);
+    });
+    return nest_.finish(plan_.prefetch);
   }
 
  private:
-  Stmt in_threads(const Stmt& body) const {
-    return repeat_all("thread", plan_.threads, ForType::GPUThread, body);
+  /// Runs several loops as one.
+  void bind(const std::vector<Loop>& loops, const Expr& index) {
+    const Coordinates values = ir::unflatten(index, extents_of(loops));
+    for (size_t loop = 0; loop < loops.size(); ++loop) nest_.let(loops[loop].counter, values[loop]);
   }
 
-  Stmt around(const Loop& loop, const Stmt& body) const {
-    if (loop.extent == 1) return body;
+  void in_threads(bool starts, const Body& body) {
+    if (!starts) return body();
+    nest_.in_threads([&] {
+      bind(plan_.threads, ir::thread());
+      body();
+    });
+  }
+
+  void around(std::span<const Loop> loops, const Body& body) {
+    if (loops.empty()) return body();
+    const Loop& loop = loops[0];
     if (loop.kind != LoopKind::Vector)
-      return repeat(loop.counter, loop.extent,
-                    loop.kind == LoopKind::Serial ? ForType::Serial : ForType::Unrolled, body);
-    const Stmt lane = substitute(loop.counter, counter("vector") * plan_.lanes + counter("lane"), body);
-    return repeat("vector", loop.extent / plan_.lanes, ForType::Unrolled,
-                  repeat("lane", plan_.lanes, ForType::Vectorized, lane));
+      return nest_.loop(loop.kind, loop.counter, loop.extent, [&] { around(loops.subspan(1), body); });
+    nest_.for_each({{loop.extent / plan_.lanes}, plan_.lanes}, [&](const Coordinates& at) {
+      nest_.let(loop.counter, at[0] * plan_.lanes + ir::lane());
+      body();
+    });
   }
-
-  /// Halide would move a large array of kind Stack to the heap, for which kernels have no runtime.
-  static Stmt allocate(const std::string& array, DType dtype, int64_t elements, te::Space space,
-                       const Stmt& body) {
-    using Halide::MemoryType;
-    return Allocate::make(array, array_type(dtype),
-                          space == te::Space::Local ? MemoryType::GPUShared : MemoryType::Register,
-                          {static_cast<int>(elements)}, const_true(), body);
-  }
-
-  static std::string array_of(size_t copy) { return fmt::format("copy{}", copy); }
 
   /// The outer loops cancel out of the index, and what is left is often constant.
-  Expr read_copy(size_t index, const Coordinates& at) const {
+  Expr read_copy(size_t index, Coordinates at) const {
     const Copy& copy = plan_.copies[index];
-    Coordinates inside;
     for (size_t axis = 0; axis < at.size(); ++axis)
-      inside.push_back(simplify(at[axis] - copy.box.first[axis], true, bounds_));
-    return load(array_of(index), copy.dtype(), ir::flatten(inside, copy.strides));
+      at[axis] = simplify(at[axis] - copy.box.first[axis], true, bounds_);
+    return arrays_[index][ir::flatten(at, copy.strides)];
   }
 
   /// As the head's body sees a stage: through its innermost copy, if it has one.
-  Expr read(const te::Stage& stage, const Coordinates& at) const {
-    for (size_t index = plan_.copies.size(); index-- > 0;) {
-      if (plan_.copies[index].source == &stage) return read_copy(index, at);
-    }
-    return memory_.is_inlined(stage) ? ir::stage_body(stage, at, reader()) : memory_.read(stage, at);
-  }
-  ir::StageReader reader() const { return std::bind_front(&KernelBuilder::read, this); }
-
-  /// Copies the vector at `place`, whose axes are those of `shape_in_vectors`.
-  Stmt copy_vector(size_t index, Coordinates place) const {
-    const Copy& copy = plan_.copies[index];
-    if (copy.lanes > 1) place.back() = place.back() * copy.lanes + counter("lane");
-    Coordinates inside(place.size());
-    Coordinates at(place.size());
-    for (size_t position = 0; position < place.size(); ++position) {
-      const int axis = copy.walk[position];
-      inside[axis] = place[position];
-      at[axis] = simplify(copy.box.first[axis], true, bounds_) + place[position];
-    }
-    const Expr value = copy.parent ? read_copy(*copy.parent, at) : memory_.read(*copy.source, at);
-    return repeat("lane", copy.lanes, ForType::Vectorized,
-                  store(array_of(index), copy.dtype(), ir::flatten(inside, copy.strides), value));
-  }
-
-  static Shape shape_in_vectors(const Copy& copy) {
-    Shape shape;
-    for (const int axis : copy.walk) shape.push_back(copy.box.extents[axis]);
-    if (!shape.empty()) shape.back() /= copy.lanes;
-    return shape;
-  }
-
-  /// Neighbouring threads take neighbouring vectors.
-  Stmt fill_together(size_t index) const {
-    const Copy& copy = plan_.copies[index];
-    const int vectors = static_cast<int>(copy.vectors());
-    const int threads = plan_.thread_count;
-    const Expr position = threads == 1 ? counter("round") : counter("round") * threads + counter("thread");
-    Stmt body = copy_vector(index, ir::unflatten(position, shape_in_vectors(copy)));
-    if (vectors % threads != 0) body = IfThenElse::make(position < vectors, body);
-    const int rounds = ir::ceil_div(vectors, threads);
-    return in_threads(
-        repeat("round", rounds, rounds <= kLongestUnrolledCopy ? ForType::Unrolled : ForType::Serial, body));
-  }
-
-  Stmt fill_alone(size_t index) const {
-    const Shape shape = shape_in_vectors(plan_.copies[index]);
-    Coordinates place;
-    for (size_t axis = 0; axis < shape.size(); ++axis) place.push_back(counter(fmt::format("place{}", axis)));
-    const ForType type = element_count(shape) <= kLongestUnrolledCopy ? ForType::Unrolled : ForType::Serial;
-    Stmt body = copy_vector(index, place);
-    for (size_t axis = shape.size(); axis-- > 0;)
-      body = repeat(fmt::format("place{}", axis), shape[axis], type, body);
-    return body;
-  }
-
-  /// What is inside `level` loops of the nest. The loop over threads starts
-  /// after the last local copy; each statement before that gets one of its own.
-  Stmt with_copies(size_t level) {
-    std::vector<size_t> own;
-    std::vector<size_t> local;
-    for (size_t index = 0; index < plan_.copies.size(); ++index) {
-      if (plan_.copies[index].level == level)
-        (plan_.copies[index].space == te::Space::Local ? local : own).push_back(index);
-    }
-    const auto sequence = [&](const std::vector<size_t>& copies, const auto& fill, Stmt body) {
-      for (auto index = copies.rbegin(); index != copies.rend(); ++index)
-        body = Block::make(fill(*index), body);
-      for (const size_t index : copies) {
-        const Copy& copy = plan_.copies[index];
-        body = allocate(array_of(index), copy.dtype(), copy.elements, copy.space, body);
+  ir::StageReader reader() const {
+    return [this](const te::Stage& stage, const Coordinates& at) {
+      for (size_t index = plan_.copies.size(); index-- > 0;) {
+        if (plan_.copies[index].source == &stage) return read_copy(index, at);
       }
-      return body;
+      return memory_.is_inlined(stage) ? ir::stage_body(stage, at, reader()) : memory_.read(stage, at);
     };
-    Stmt body =
-        sequence(own, [&](size_t index) { return as_phase(level, fill_alone(index)); }, with_totals(level));
-    if (level == term_level_ && head_.reduces()) {
-      for (const Expr& is_new : plan_.step.new_term) body = IfThenElse::make(is_new, body);
+  }
+
+  /// In local memory, neighbouring threads take neighbouring vectors.
+  void fill(size_t index) {
+    const Copy& copy = plan_.copies[index];
+    Shape shape;
+    for (const int axis : copy.walk)
+      shape.push_back(copy.box.extents[axis] / (axis == copy.walk.back() ? copy.lanes : 1));
+    const auto copy_vector = [&](Coordinates place) {
+      if (copy.lanes > 1) place.back() = place.back() * copy.lanes + ir::lane();
+      Coordinates inside(place.size()), at(place.size());
+      for (size_t position = 0; position < place.size(); ++position) {
+        const int axis = copy.walk[position];
+        inside[axis] = place[position];
+        at[axis] = simplify(copy.box.first[axis], true, bounds_) + place[position];
+      }
+      const Expr value = copy.parent ? read_copy(*copy.parent, at) : memory_.read(*copy.source, at);
+      nest_.loop(LoopKind::Vector, "lane", copy.lanes,
+                 [&] { nest_.assign(arrays_[index], ir::flatten(inside, copy.strides), value); });
+    };
+    if (copy.space == te::Space::Private)
+      return nest_.loops(kind_of_copy(copy.vectors()), shape, copy_vector);
+    const int rounds = ir::ceil_div(copy.vectors(), plan_.thread_count);
+    nest_.loop(kind_of_copy(rounds), rounds, [&](const Expr& round) {
+      const Expr position = round * plan_.thread_count + ir::thread();
+      nest_.when(position < static_cast<int>(copy.vectors()),
+                 [&] { copy_vector(ir::unflatten(position, shape)); });
+    });
+  }
+
+  void make_copies(size_t level, te::Space space) {
+    std::vector<size_t> made;
+    for (size_t index = 0; index < plan_.copies.size(); ++index) {
+      const Copy& copy = plan_.copies[index];
+      if (copy.level == level && copy.space == space)
+        arrays_[made.emplace_back(index)] =
+            nest_.allocate(ir::compute_type(copy.source->type.dtype), copy.elements, space);
     }
-    if (level == thread_level_) body = in_threads(body);
-    return sequence(local, [&](size_t index) { return fill_together(index); }, body);
+    for (const size_t index : made)
+      in_threads(space == te::Space::Local || level < thread_level_, [&] { fill(index); });
   }
 
-  Stmt as_phase(size_t level, const Stmt& body) const {
-    return level < thread_level_ ? in_threads(body) : body;
-  }
-
-  Stmt with_totals(size_t level) {
-    const DType dtype = head_.type.dtype;
-    if (!head_.reduces() && level == plan_.nest.size())
-      return write(ir::stage_body(head_, plan_.step.point, reader()));
-    Coordinates place;
-    for (const Loop& loop : plan_.tile) place.push_back(loop.value());
-    const Expr index = ir::flatten(place, dense_strides(extents_of(plan_.tile)));
-    const Expr total = load(kTotals, dtype, index);
-    if (level == plan_.nest.size())
-      return store(kTotals, dtype, index, ir::stage_update(head_, total, plan_.step.point, reader()));
-    Stmt loop = around(plan_.nest[level], with_copies(level + 1));
-    if (level != plan_.reduction_level) return loop;
-
-    const auto over_tile = [&](Stmt body) {
-      for (auto inner = plan_.tile.rbegin(); inner != plan_.tile.rend(); ++inner) body = around(*inner, body);
-      return as_phase(level, body);
+  /// What is inside `level` loops of the nest. The loop over threads starts after the last local copy; each
+  /// statement before that gets one of its own.
+  void with_copies(size_t level) {
+    const Body rest = [&] {
+      make_copies(level, te::Space::Private);
+      with_totals(level);
     };
-    return allocate(kTotals, dtype, plan_.totals, te::Space::Private,
-                    Block::make({over_tile(store(kTotals, dtype, index, ir::stage_identity(head_))), loop,
-                                 over_tile(write(total))}));
+    Expr is_new;
+    for (const Expr& test : plan_.step.new_term) is_new = is_new.defined() ? is_new && test : test;
+    make_copies(level, te::Space::Local);
+    in_threads(level == thread_level_,
+               [&] { level == term_level_&& is_new.defined() ? nest_.when(is_new, rest) : rest(); });
+  }
+
+  void with_totals(size_t level) {
+    const bool is_innermost = level == plan_.nest.size();
+    if (is_innermost && !head_.reduces()) return write(ir::stage_body(head_, plan_.step.point, reader()));
+    Coordinates place;
+    for (const Loop& loop : plan_.tile) place.push_back(value_of(loop));
+    const Expr index = ir::flatten(place, dense_strides(extents_of(plan_.tile)));
+    if (is_innermost)
+      return nest_.assign(totals_, index,
+                          ir::stage_update(head_, totals_[index], plan_.step.point, reader()));
+    const auto over_tile = [&](const Body& body) {
+      in_threads(level < thread_level_, [&] { around(plan_.tile, body); });
+    };
+    if (level == plan_.reduction_level) {
+      totals_ = nest_.allocate(ir::compute_type(head_.type.dtype), plan_.totals);
+      over_tile([&] { nest_.assign(totals_, index, ir::identity(head_.reduction, head_.type.dtype)); });
+    }
+    around({&plan_.nest[level], 1}, [&] { with_copies(level + 1); });
+    if (level == plan_.reduction_level) over_tile([&] { write(totals_[index]); });
   }
 
   /// Two CPU tasks may write the same value to one place. To a GPU's tools that is a race.
-  Stmt write(const Expr& value) {
-    const Coordinates at(plan_.step.point.begin(), plan_.step.point.begin() + head_.type.rank());
-    const ir::Store element = memory_.finish(plan_.chain, at, value);
-    destination_ = element.buffer;
-    std::vector<Expr> tuple = {common_subexpression_elimination(element.value), element.address};
-    tuple.insert(tuple.end(), element.guards.begin(), element.guards.end());
-    if (on_device_) tuple.insert(tuple.end(), plan_.step.new_element.begin(), plan_.step.new_element.end());
-    return Provide::make(kOutput, tuple, {}, const_true());
+  void write(const Expr& value) {
+    ir::Store element = memory_.finish(
+        plan_.chain, {plan_.step.point.begin(), plan_.step.point.begin() + head_.type.rank()}, value);
+    if (target_.is_gpu()) element.guards = plan_.step.new_element;
+    nest_.store(element);
   }
 
   const KernelPlan& plan_;
   const te::Stage& head_;
   const Memory& memory_;
-  bool on_device_;
-  Scope<Interval> bounds_;
+  const Target& target_;
+  ir::LoopNest nest_;
+  /// One for each copy.
+  std::vector<ir::Array> arrays_;
+  ir::Array totals_;
+  Halide::Internal::Scope<Halide::Internal::Interval> bounds_;
   /// Where the loop over threads starts, and where a repeated term of the reduction is skipped. No barrier
   /// may be inside either.
   size_t thread_level_ = 0, term_level_ = 0;
-  int destination_ = 0;
 };
 
 }  // namespace
 
+Step step_of(const te::Stage& stage, const te::LoopTree& tree) {
+  const std::vector<Loop>& loops = tree.loops;
+  for (const Loop& loop : loops) {
+    if (loop.extent > INT32_MAX / 2)
+      throw InputError("the loop \"{}\" has too many steps, over {}", loop.name, INT32_MAX / 2);
+  }
+  Step step;
+  Coordinates values(loops.size());
+  // Fusing what was split doubles an index each time.
+  std::vector<int> counters(loops.size(), 1);
+  for (const int loop : tree.order) values[loop] = value_of(loops[loop]);
+  for (auto relation = tree.relations.rbegin(); relation != tree.relations.rend(); ++relation) {
+    const auto [is_split, whole, outer, inner] = *relation;
+    const int width = loops[inner].extent, extent = loops[whole].extent;
+    if (!is_split) {
+      const Coordinates parts = ir::unflatten(values[whole], {loops[outer].extent, width});
+      values[outer] = parts[0];
+      values[inner] = parts[1];
+      counters[outer] = counters[inner] = counters[whole];
+      continue;
+    }
+    counters[whole] = counters[outer] + counters[inner];
+    if (counters[whole] > te::kMaxIndexSize)
+      throw InputError("the loop \"{}\" is split and fused too often", loops[whole].name);
+    const Expr start = ir::affine(values[outer], width);
+    values[whole] = (extent % width == 0 ? start : Halide::min(start, extent - width)) + values[inner];
+    if (extent % width != 0)
+      (loops[whole].reduces ? step.new_term : step.new_element).push_back(values[whole] >= start);
+  }
+  step.point.assign(values.begin(), values.begin() + std::ssize(stage.axes) + std::ssize(stage.reduce_axes));
+  return step;
+}
+
 ir::Kernel build_kernel(const KernelPlan& plan, const Memory& memory, const Target& target) {
-  return KernelBuilder(plan, memory, target).run();
+  return KernelWriter(plan, memory, target).run();
 }
 
 }  // namespace tilewright::schedules::custom

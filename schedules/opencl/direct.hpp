@@ -1,31 +1,16 @@
-// Contractions straight from global memory.
+// Contractions straight from global memory. Each thread loads its own operands as vectors and leaves sharing
+// to the caches. That suits short reductions, matrices of one row, and devices whose local memory is no
+// faster than their caches.
 #pragma once
 
 #include "schedules/opencl/group_tile.hpp"
 
-namespace tilewright::schedules::opencl {
+namespace tilewright::schedules {
 
-/// Each thread loads its own operands as vectors and leaves sharing to the caches. That suits short
-/// reductions, matrices of one row, and devices whose local memory is no faster than their caches.
-Scheme direct_scheme();
+ContractionTemplate direct_template();
 
-/// What a library may vary in such a kernel.
-struct DirectOptions {
-  /// Vectors along k that a thread loads before it multiplies.
-  int unroll = 1;
-  /// Multiplies and adds a step's values in half precision, and only the sum of steps in float32.
-  bool half_products = false;
-  /// The group copies each step's weights into local memory, and all its threads read them there.
-  bool stage_weights = false;
-};
+/// With `stages_weights` the group copies each step's weights into local memory, and all its threads read
+/// them there.
+Kernels direct_kernels(const GroupTile& tile, bool stages_weights, ir::Operands& operands);
 
-/// The lanes of the vectors in which the lhs is loaded.
-int depth_lanes(const ir::Contraction& contraction);
-
-/// Whether the operands are stored in half and the device computes in it.
-bool has_half_products(const ir::Contraction& contraction, const Target& target);
-
-Kernels direct_kernels(const ir::Contraction& contraction, const GroupTile& tile,
-                       const DirectOptions& options, const Target& target, ir::Operands& operands);
-
-}  // namespace tilewright::schedules::opencl
+}  // namespace tilewright::schedules

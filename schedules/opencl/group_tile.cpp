@@ -2,182 +2,159 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 
-#include "ir/elementwise.hpp"
-#include "schedules/common/items.hpp"
-
-namespace tilewright::schedules::opencl {
+namespace tilewright::schedules {
 namespace {
 
-int knob_or_one(const Config& config, const char* name) {
-  const auto found = config.find(name);
-  return found == config.end() ? 1 : static_cast<int>(found->second);
+/// Its slice, row and column in the group's grid.
+Coordinates place_of_thread(const GroupTile& tile) {
+  if (tile.unit == nullptr)
+    return ir::unflatten(thread(), {tile.slices, tile.row_threads, tile.column_threads});
+  const int rows = tile.unit->row_threads, columns = tile.unit->column_threads;
+  const Coordinates at = ir::unflatten(
+      thread(), {tile.slices, tile.row_threads / rows, tile.column_threads / columns, rows, columns});
+  return {at[0], at[1] * rows + at[3], at[2] * columns + at[4]};
+}
+
+void store_sums(const Group& group, const Tile& sum) {
+  const GroupTile& tile = group.tile;
+  const ir::Contraction& c = group.c;
+  const auto store = [&](const Expr& total, const Expr& vector, const Expr& index) {
+    const Expr row = tile.owns_tile ? group.line() * tile.line().extent + group.pixel(index)
+                                    : group.row_block * tile.block_rows() + group.local_row(index);
+    const Expr column = group.column_block * tile.block_columns() + group.local_column(vector);
+    ir::Store element = c.finish(total, group.batch, row, column);
+    if (tile.owns_tile) {
+      element.guards.insert(
+          element.guards.end(),
+          {group.run() < tile.runs(), tile.line().is_new(group.run() % tile.line().count(), index)});
+    } else if (c.rows % tile.block_rows() != 0) {
+      element.guards.push_back(row < c.rows);
+    }
+    if (const Size columns = c.columns + c.spare_columns; columns % tile.block_columns() != 0)
+      guard_lanes(element, column, columns, tile.lanes);
+    return element;
+  };
+  if (tile.slices == 1)
+    return group.nest.store(sum.shape, [&](const Coordinates& at) { return store(sum(at), at[0], at[1]); });
+  // The slices deal the tile's vectors out among themselves, so that all of them add and store.
+  const int vectors = tile.tile_vectors * tile.tile_rows, plane = tile.row_threads * tile.column_threads;
+  const Tile partial = group.nest.hold(
+      {{vectors}, tile.lanes}, [&](const Coordinates& at) { return sum(at); }, te::Space::Local);
+  group.nest.store({{ceil_div(vectors, tile.slices)}, tile.lanes}, [&](const Coordinates& at) {
+    const Expr dealt = at[0] * tile.slices + group.slice;
+    const auto part = [&](int slice) {
+      return partial({Halide::min(dealt, vectors - 1)}, lane(), thread() % plane + slice * plane);
+    };
+    Expr total = part(0);
+    for (int slice = 1; slice < tile.slices; ++slice)
+      total = ir::combine(ops::ReduceKind::Sum, total, part(slice));
+    ir::Store element = store(total, dealt % tile.tile_vectors, dealt / tile.tile_vectors);
+    element.guards.insert(element.guards.begin(), dealt < vectors);
+    return element;
+  });
 }
 
 }  // namespace
 
-int column_lanes(const ir::Contraction& contraction) { return fitting_lanes(4, 2 * contraction.columns - 1); }
+Space<Tiling> grid_space(const ir::Contraction& c) {
+  const Typical n(c);
+  // Each part keeps whole vectors along the depth.
+  Values parts = {1, 2, 3, 4, 8, 16};
+  std::erase_if(parts, [&](int64_t count) {
+    return count > 1 && (c.depth % (4 * count) != 0 || n.reduction / count < 64);
+  });
+  return {
+      {{"tile_rows", &Tiling::tile_rows, up_to({1, 2, 3, 4, 5, 6, 7, 8}, n.rows)},
+       {"tile_vectors", &Tiling::tile_vectors, up_to({1, 2, 4}, column_vectors(c))},
+       {"row_threads", &Tiling::row_threads, up_to({1, 2, 4, 7, 8, 14, 16, 32, 64}, 2 * n.rows - 1)},
+       {"column_threads", &Tiling::column_threads, up_to({1, 2, 4, 8, 16, 32}, 2 * column_vectors(c) - 1)},
+       {"slices", &Tiling::slices, up_to({1, 2, 4, 8, 16, 32}, n.reduction / 4)},
+       {"parts", &Tiling::parts, parts}}};
+}
 
-GroupTile::GroupTile(const ir::Contraction& contraction, const Config& config)
-    : batches(contraction.batches),
-      rows(contraction.rows),
-      columns(contraction.columns),
-      depth(contraction.depth),
-      sum_bytes(contraction.result == DType::Float16 ? 4 : static_cast<int>(size_of(contraction.result))),
-      lanes(column_lanes(contraction)),
-      tile_rows(knob_or_one(config, "tile_rows")),
-      tile_vectors(knob_or_one(config, "tile_vectors")),
-      row_threads(knob_or_one(config, "row_threads")),
-      column_threads(knob_or_one(config, "column_threads")),
-      slices(knob_or_one(config, "slices")),
-      parts(knob_or_one(config, "parts")),
-      row_lanes(knob_or_one(config, "row_lanes")) {}
+int64_t GroupTile::typical_groups() const {
+  const int width = owns_tile && c.lines ? c.lines->width.typical() : n.rows;
+  const int rows = owns_tile ? ceil_div(n.rows / width * ceil_div(width, tile_rows), row_threads)
+                             : ceil_div(n.rows, block_rows());
+  return int64_t{n.batches} * parts * rows * ceil_div(n.columns, block_columns());
+}
 
-Refusal GroupTile::refusal(const Target& target, int64_t staging_bytes) const {
-  if (threads() > largest_group(target.device)) {
+Refusal GroupTile::refusal(int64_t staging_bytes) const {
+  if (threads() > largest_group(target.device))
     return fmt::format("its groups have {} threads, and the device allows {}", threads(),
                        largest_group(target.device));
-  }
   if (Refusal full = local_memory_refusal(target, std::max(staging_bytes, reduction_bytes()))) return full;
   // No GPU has more than 64K registers for one group, and a thread needs half as many again as its sums.
   if (threads() * (3 * sums() / 2 + 24) > 65536)
     return "its groups need more registers than a compute unit has";
-  if (block_rows() >= 2 * rows + 4 || block_columns() >= 2 * columns + 4)
+  if (block_rows() >= 2 * n.rows + 4 || block_columns() >= 2 * n.columns + 4)
     return "its block is more than twice the output";
   return {};
 }
 
-double GroupTile::cycles(const Target& target, const StepCost& step) const {
-  const double fitting = std::min({65536 / (step.registers * 32 * warps()), 64 / warps(), step.most_groups});
-  const double per_unit = ir::ceil_div(groups(), target.device.compute_units);
+double GroupTile::cycles(const Machine& machine, const StepCost& step) const {
+  const double warps = ceil_div(threads(), machine.warp);
+  const double fitting = std::min({machine.registers / (step.registers * machine.warp * warps),
+                                   machine.resident_warps / warps, step.most_groups});
+  const double per_unit = ceil_div(typical_groups(), target.device.compute_units);
   const double waves = std::ceil(per_unit / std::max(1.0, std::floor(fitting)));
-  const double busy = per_unit * step.throughput;
-  const double waiting = waves * step.latency;
-  const double storing = per_unit * warps() * sums() * 2;
+  const double busy = per_unit * step.throughput, waiting = waves * step.latency;
+  const double storing = per_unit * warps * sums() * 2;
+  const double joining =
+      (slices == 1
+           ? 0
+           : 100 + 4.0 * slices * ceil_div(tile_rows * tile_vectors, slices) + reduction_bytes() / 64.0) +
+      (parts == 1
+           ? 0
+           : streaming_cycles(target, 2.0 * parts * n.batches * n.rows * n.columns * size_of(c.result)));
   return step.count * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * step.start +
-         storing + finishing_cycles(target) + launch_cycles(target);
+         storing + joining + machine.launch;
 }
 
-double GroupTile::finishing_cycles(const Target& target) const {
-  const double within = slices == 1 ? 0
-                                    : 100 + 4.0 * slices * ir::ceil_div(tile_rows * tile_vectors, slices) +
-                                          reduction_bytes() / 64.0;
-  return within +
-         (parts == 1 ? 0 : streaming_cycles(target, 2.0 * parts * batches * rows * columns * sum_bytes));
+Expr Group::readable_row(const Expr& local) const {
+  const Expr row = row_block * tile.block_rows() + local;
+  return c.rows % tile.block_rows() == 0 ? row : at_most(row, c.rows - 1);
 }
 
-std::vector<Knob> group_tile_knobs(const ir::Contraction& contraction) {
-  const int vectors = ir::ceil_div(contraction.columns, column_lanes(contraction));
-  // Each part keeps whole vectors along the depth.
-  Knob parts{"parts", {1}};
-  for (const int count : {2, 3, 4, 8, 16}) {
-    if (contraction.depth % (4 * count) == 0 && contraction.reduction() / count >= 64)
-      parts.values.push_back(count);
-  }
-  return {knob_up_to("tile_rows", {1, 2, 3, 4, 5, 6, 7, 8}, contraction.rows),
-          knob_up_to("tile_vectors", {1, 2, 4}, vectors),
-          knob_up_to("row_threads", {1, 2, 4, 7, 8, 14, 16, 32, 64}, 2 * contraction.rows - 1),
-          knob_up_to("column_threads", {1, 2, 4, 8, 16, 32}, 2 * vectors - 1),
-          knob_up_to("slices", {1, 2, 4, 8, 16, 32}, contraction.reduction() / 4),
-          parts};
-}
+Expr Group::line() const { return at_most(run() / tile.line().count(), tile.lines() - 1); }
 
-GroupNest::GroupNest(const ir::Contraction& part, const GroupTile& tile)
-    : nest(Nest::cooperative(tile.lanes, tile.threads(), static_cast<int>(tile.groups()))),
-      part_(part),
-      tile_(tile) {
-  const Coordinates thread =
-      ir::unflatten(nest.axis(0), {tile.slices, tile.row_threads, tile.column_threads});
-  const Coordinates group =
-      ir::unflatten(nest.axis(1), {part.batches, tile.row_blocks(), tile.column_blocks()});
-  slice = thread[0];
-  row_thread_ = thread[1];
-  column_thread = thread[2];
-  batch = group[0];
-  row_block_ = group[1];
-  column_block = group[2];
-}
+Expr Group::pixel(const Expr& index) const { return tile.line().index(run() % tile.line().count(), index); }
 
-Expr GroupNest::readable_row(const Expr& local) const {
-  const Expr row = row_block_ * tile_.block_rows() + local;
-  return part_.rows % tile_.block_rows() == 0 ? row : Halide::min(row, part_.rows - 1);
-}
-
-ir::Kernel GroupNest::finish(const Stage& sum) {
-  const auto store = [&](const Expr& total, const Expr& vector, const Expr& index) {
-    const Expr row = row_block_ * tile_.block_rows() + local_row(index);
-    const Expr column = column_block * tile_.block_columns() + local_column(vector);
-    ir::Store element = part_.finish(total, batch, row, column);
-    if (part_.rows % tile_.block_rows() != 0) element.guards.push_back(row < part_.rows);
-    if (part_.columns % tile_.block_columns() != 0) guard_lanes(element, column, part_.columns, tile_.lanes);
-    return element;
-  };
-  const Tile tile{{tile_.tile_vectors, tile_.tile_rows}};
-  if (tile_.slices == 1) {
-    nest.finish(tile, [&](const Coordinates& at) { return store(sum(at), at[0], at[1]); });
-    return nest.kernel();
-  }
-  // The slices deal the tile's vectors out among themselves, so that all of them add and store.
-  const int vectors = tile_.tile_vectors * tile_.tile_rows;
-  const int plane = tile_.row_threads * tile_.column_threads;
-  const Stage partial = nest.share("partial", {{vectors}}, [&](const Coordinates& at) {
-    return sum({at[0] % tile_.tile_vectors, at[0] / tile_.tile_vectors});
+void Group::fill_together(int width, int height, int lanes, bool along_x,
+                          const std::function<void(const Expr&, const Expr&)>& copy) const {
+  const int line = width / lanes, vectors = line * height, threads = std::min(tile.threads(), vectors);
+  nest.for_each({{ceil_div(vectors, threads)}, lanes}, [&](const Coordinates& at) {
+    const Expr vector = at[0] * threads + thread();
+    nest.when(vector < vectors, [&] {
+      copy((along_x ? vector % line : vector / height) * lanes + lane(),
+           along_x ? vector / line : vector % height);
+    });
   });
-  nest.finish({{ir::ceil_div(vectors, tile_.slices)}}, [&](const Coordinates& at) {
-    const Expr dealt = at[0] * tile_.slices + slice;
-    Expr total;
-    for (int other = 0; other < tile_.slices; ++other) {
-      const Expr term = partial.of_thread(nest.axis(0) % plane + other * plane, nest.lane(),
-                                          {Halide::min(dealt, vectors - 1)});
-      total = other == 0 ? term : ir::add(total, term);
-    }
-    ir::Store element = store(total, dealt % tile_.tile_vectors, dealt / tile_.tile_vectors);
-    element.guards.insert(element.guards.begin(), dealt < vectors);
-    return element;
+}
+
+Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Operands& operands,
+                      const std::function<void(const Group&, const Tile&)>& multiply) {
+  ir::Contraction c = tile.c;
+  ir::Map total;
+  if (tile.parts > 1) std::tie(c, total) = ir::split_depth(operands, tile.c, tile.parts);
+  const Size depth = ir::round_up(c.depth, options.depth_unit);
+  const ir::PackedRhs rhs = ir::pack_rhs(operands, c, options.panel_width, depth,
+                                         ir::round_up(c.taps * depth, options.reduction_unit));
+  LoopNest nest(tile.threads());
+  nest.loop(LoopKind::Block, tile.groups(), [&](const Expr& index) {
+    const Coordinates block = ir::unflatten(index, {c.batches, tile.row_blocks(), tile.column_blocks()});
+    const Coordinates place = place_of_thread(tile);
+    const Group group{nest, tile, c, rhs, block[0], block[1], block[2], place[0], place[1], place[2]};
+    const Tile sum = nest.hold({{tile.tile_vectors, tile.tile_rows}, tile.lanes, "sum"}, c.zero());
+    multiply(group, sum);
+    store_sums(group, sum);
   });
-  return nest.kernel();
+  Kernels kernels = after_packing(
+      rhs, tile.target, nest.finish(static_cast<ir::Prefetch>(tile.prefetch), options.subgroup_size));
+  if (tile.parts > 1) kernels.push_back(map_kernel(total, tile.target));
+  return kernels;
 }
 
-void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads) {
-  using Halide::Var;
-  const Var x = block.args()[0];
-  const Var y = block.args()[1];
-  const Var lane("lane");
-  const Var vector("vector");
-  const Var round("round");
-  const Var thread("copier");
-  block.bound(x, 0, width)
-      .bound(y, 0, height)
-      .store_in(Halide::MemoryType::GPUShared)
-      .split(x, x, lane, lanes);
-  if (along_x) {
-    block.fuse(x, y, vector);
-  } else {
-    block.reorder(lane, y, x).fuse(y, x, vector);
-  }
-  block
-      .split(vector, round, thread, std::min(threads, width / lanes * height),
-             Halide::TailStrategy::GuardWithIf)
-      .reorder(lane, round, thread)
-      .unroll(round)
-      .gpu_threads(thread);
-  if (lanes > 1) block.vectorize(lane);
-}
-
-double padded_work(const ir::Contraction& contraction, const GroupTile& tile, const Target& target) {
-  return 1.0 * tile.groups() * tile.block_rows() * tile.block_columns() * contraction.reduction() /
-         tile.parts / target.device.compute_units;
-}
-
-Kernels with_parts(const ir::Contraction& whole, const GroupTile& tile, const Target& target,
-                   ir::Operands& operands, const std::function<Kernels(const ir::Contraction&)>& kernels) {
-  if (tile.parts == 1) return kernels(whole);
-  const auto [part, total] = ir::split_depth(operands, whole, tile.parts);
-  Kernels result = kernels(part);
-  result.push_back(map_kernel(total, target));
-  return result;
-}
-
-}  // namespace tilewright::schedules::opencl
+}  // namespace tilewright::schedules

@@ -1,10 +1,28 @@
-// How a work-group covers a block of a contraction's output. Every OpenCL scheme starts and ends this way.
+// How a work-group covers a block of a contraction's output. Every GPU template starts and ends this way.
 #pragma once
 
-#include "schedules/common/nest.hpp"
-#include "schedules/common/scheme.hpp"
+#include "runtime/matrix_units.hpp"
+#include "schedules/common/contractions.hpp"
+#include "schedules/machine.hpp"
 
-namespace tilewright::schedules::opencl {
+namespace tilewright::schedules {
+
+/// Each thread holds tile_rows x tile_vectors vectors of sums, and the threads form a grid of
+/// column_threads x row_threads x slices. Slices take turns along the reduction and add their sums up through
+/// local memory, which fills a device with a small output at no extra launch. `parts` cuts the reduction
+/// across groups as well, at the price of one.
+///
+/// A thread's rows and vectors lie a grid apart, so that neighbouring threads touch neighbouring memory.
+struct Tiling {
+  int tile_rows = 1, tile_vectors = 1, row_threads = 1, column_threads = 1, slices = 1;
+  /// The vectors along the depth that a thread loads before it multiplies.
+  int unroll = 1;
+  int parts = 1;
+  /// A thread's rows come in runs of this many neighbours.
+  int row_lanes = 1;
+  /// An ir::Prefetch.
+  int prefetch = 0;
+};
 
 /// What a group spends on each step along the reduction, in cycles.
 struct StepCost {
@@ -17,91 +35,101 @@ struct StepCost {
   double start;
 };
 
-/// Each thread holds tile_rows x tile_vectors vectors of sums, and the threads form a grid of
-/// column_threads x row_threads x slices. Slices take turns along the reduction and add their sums up through
-/// local memory, which fills a device with a small output at no extra launch. `parts` cuts the reduction
-/// across groups as well, at the price of one.
-///
-/// A thread's rows and vectors lie a grid apart, so that neighbouring threads touch neighbouring memory.
-struct GroupTile {
-  /// Reads the knobs named after the members. Those that the config lacks are 1.
-  GroupTile(const ir::Contraction& contraction, const Config& config);
+/// The lanes of a vector of columns, and of the vectors in which the lhs is loaded.
+inline int column_lanes(const ir::Contraction& c) { return fitting_lanes(4, 2 * c.columns.typical() - 1); }
+inline int depth_lanes(const ir::Contraction& c) {
+  return c.lhs_is_packed && c.depth.is_multiple_of(4) ? 4 : 1;
+}
+inline int column_vectors(const ir::Contraction& c) { return ceil_div(c.columns.typical(), column_lanes(c)); }
+
+/// The knobs of the grid and of `parts`.
+Space<Tiling> grid_space(const ir::Contraction& c);
+
+struct GroupTile : Tiling {
+  GroupTile(const Product& product, const Tiling& tiling)
+      : Tiling(tiling), c(product.c), n(product.n), target(product.target), lanes(column_lanes(c)) {}
 
   int threads() const { return column_threads * row_threads * slices; }
-  double warps() const { return ir::ceil_div(threads(), 32); }
   int block_rows() const { return tile_rows * row_threads; }
   int block_columns() const { return tile_vectors * column_threads * lanes; }
-  int64_t groups() const { return int64_t{batches} * parts * row_blocks() * column_blocks(); }
-  int row_blocks() const { return ir::ceil_div(rows, block_rows()); }
-  int column_blocks() const { return ir::ceil_div(columns, block_columns()); }
+  Size row_blocks() const {
+    return owns_tile ? ceil_div(runs(), row_threads) : ceil_div(c.rows, block_rows());
+  }
+  /// With `owns_tile`, the threads' rows within a line, and how many such runs there are in all.
+  Runs line() const { return {c.lines ? c.lines->width : c.rows, tile_rows}; }
+  Size lines() const { return c.lines ? c.lines->count : 1; }
+  Size runs() const { return lines() * line().count(); }
+  Size column_blocks() const { return ceil_div(c.columns, block_columns()); }
+  Size groups() const { return c.batches * parts * row_blocks() * column_blocks(); }
+  int64_t typical_groups() const;
   int sums() const { return tile_rows * tile_vectors * lanes; }
-  int64_t reduction_bytes() const { return slices == 1 ? 0 : int64_t{threads()} * sums() * sum_bytes; }
+  int64_t reduction_bytes() const { return slices == 1 ? 0 : size_of(c.result) * threads() * sums(); }
+  /// The multiply-adds of a compute unit, those past the edges included.
+  double padded_work() const {
+    return 1.0 * typical_groups() * block_rows() * block_columns() * n.reduction / parts /
+           target.device.compute_units;
+  }
 
-  /// Checks the device's limits, given what the scheme itself needs of local memory.
-  Refusal refusal(const Target& target, int64_t staging_bytes) const;
-  /// A compute unit issues four warps of 32 threads a cycle. A step takes what its busiest pipe needs for all
-  /// its
-  /// groups, or else the latency of one group's step.
-  double cycles(const Target& target, const StepCost& step) const;
-  /// The cycles that adding up slices and parts takes.
-  double finishing_cycles(const Target& target) const;
+  /// Checks the device's limits, given what the template itself needs of local memory.
+  Refusal refusal(int64_t staging_bytes) const;
+  /// A step takes what the busiest pipe of a unit needs for all its groups, or else the latency of one
+  /// group's step.
+  double cycles(const Machine& machine, const StepCost& step) const;
 
-  int batches, rows, columns, depth, sum_bytes;
-  int lanes, tile_rows, tile_vectors, row_threads, column_threads, slices, parts;
-  /// Makes each thread's vectors neighbours, for devices where a thread does best to read a cache line alone.
-  bool own_columns = false;
-  /// A thread's rows come in runs of this many neighbours.
-  int row_lanes;
+  const ir::Contraction& c;
+  const Typical& n;
+  const Target& target;
+  int lanes;
+  /// Makes each thread's vectors neighbours, and its rows too. One pointer then reaches all of an operand.
+  bool owns_tile = false;
+  /// If set, each warp is one grid of this unit's.
+  const MatrixUnit* unit = nullptr;
 };
 
-/// The lanes of a vector of columns.
-int column_lanes(const ir::Contraction& contraction);
-
-/// The knobs that GroupTile reads, in the order of its members.
-std::vector<Knob> group_tile_knobs(const ir::Contraction& contraction);
-
-/// The nest of one such kernel, and each thread's place in it.
-class GroupNest {
- public:
-  /// `part` is the contraction after any split into parts.
-  GroupNest(const ir::Contraction& part, const GroupTile& tile);
-
+/// The loops of one group, and each thread's place in it.
+struct Group {
   /// The row within the block, and the column within the block, of a thread's sum.
+  Expr first_row(const Expr& run) const { return (run * tile.row_threads + row_thread) * tile.row_lanes; }
   Expr local_row(const Expr& index) const {
-    return tile_.row_lanes == 1 ? first_row(index)
-                                : first_row(index / tile_.row_lanes) + index % tile_.row_lanes;
+    return first_row(index / tile.row_lanes) + index % tile.row_lanes;
   }
-  Expr first_row(const Expr& run) const { return (run * tile_.row_threads + row_thread_) * tile_.row_lanes; }
   Expr local_column(const Expr& vector) const {
-    return (tile_.own_columns ? column_thread * tile_.tile_vectors + vector
-                              : vector * tile_.column_threads + column_thread) *
-               tile_.lanes +
-           nest.lane();
+    return (tile.owns_tile ? column_thread * tile.tile_vectors + vector
+                           : vector * tile.column_threads + column_thread) *
+               tile.lanes +
+           lane();
   }
   /// A row of the contraction that is safe to read: past the last, the last.
   Expr readable_row(const Expr& local) const;
-  /// Adds up the slices of `sum`, a stage over (vector, row), and stores the result.
-  ir::Kernel finish(const Stage& sum);
+  /// With `owns_tile`: the thread's run, which may be past the last, and the line and the pixels that it
+  /// reads.
+  Expr run() const { return row_block * tile.row_threads + row_thread; }
+  Expr line() const;
+  Expr pixel(const Expr& index) const;
+  /// Has the threads copy a block of width x height, a vector of x each. Neighbouring threads take
+  /// neighbouring vectors along x, or else along y.
+  void fill_together(int width, int height, int lanes, bool along_x,
+                     const std::function<void(const Expr& x, const Expr& y)>& copy) const;
 
-  Nest nest;
-  Expr batch, column_block, column_thread, slice;
-
- private:
-  const ir::Contraction& part_;
-  const GroupTile& tile_;
-  Expr row_block_, row_thread_;
+  LoopNest& nest;
+  const GroupTile& tile;
+  /// One part of the contraction.
+  const ir::Contraction& c;
+  const ir::PackedRhs& rhs;
+  Expr batch, row_block, column_block, slice, row_thread, column_thread;
 };
 
-/// Has a group's threads fill `block`, a function of (x, y, ...) in local memory, with a vector of x each.
-/// Neighbouring threads take neighbouring vectors along x, or else along y.
-void fill_together(Halide::Func& block, int width, int height, int lanes, bool along_x, int threads);
+/// How a template wants its weights, as in ir::WeightPacking, and its launch.
+struct GroupOptions {
+  int panel_width;
+  /// Each tap's depth is padded to a multiple of the first, and the whole reduction to one of the second.
+  int depth_unit = 1, reduction_unit = 1;
+  int subgroup_size = 0;
+};
 
-/// The multiply-adds that the tile runs, those past the edges included, for a compute unit.
-double padded_work(const ir::Contraction& contraction, const GroupTile& tile, const Target& target);
+/// Packs the weights, lets `multiply` add the products to each thread's sums, joins the slices and parts, and
+/// stores.
+Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Operands& operands,
+                      const std::function<void(const Group& group, const Tile& sum)>& multiply);
 
-/// Builds the scheme's kernel through `kernels`, with the split into parts around it.
-Kernels with_parts(const ir::Contraction& whole, const GroupTile& tile, const Target& target,
-                   ir::Operands& operands,
-                   const std::function<Kernels(const ir::Contraction& part)>& kernels);
-
-}  // namespace tilewright::schedules::opencl
+}  // namespace tilewright::schedules

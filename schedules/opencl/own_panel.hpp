@@ -1,27 +1,42 @@
-// The direct kernel as the mobile libraries run it: each thread has a panel of weights to itself.
+// Contractions as phones' GPUs like them. Each thread has a run of neighbouring rows and a panel of weights
+// to itself, so its inner loop moves two pointers and loads at constant offsets from them.
 #pragma once
 
-#include "schedules/opencl/direct.hpp"
+#include "schedules/opencl/group_tile.hpp"
 
-namespace tilewright::schedules::opencl::own_panel {
+namespace tilewright::schedules {
 
-/// A default, before it is fitted to the contraction. The members are the knobs, in their order.
-struct Wish {
-  int64_t tile_rows, tile_vectors, row_threads, column_threads, slices, unroll;
+/// The body of a template. `unroll` counts steps of four along the depth.
+struct OwnPanel : Product {
+  /// Beyond this many columns, too many threads would each compute the same depthwise convolution.
+  static constexpr int kInliningColumns = 32;
+
+  const Machine& machine = machine_of(target);
+
+  Space<Tiling> space() const;
+  Tiling initial() const;
+  Refusal refusal(const Tiling& tiling) const;
+  double estimate(const Tiling& tiling) const;
+  Kernels build(const Tiling& tiling, ir::Operands& operands) const;
+
+ private:
+  GroupTile tile_of(const Tiling& tiling) const;
 };
 
-/// `most_slices` is 1 where local memory is not worth using.
-std::vector<Knob> knobs(const ir::Contraction& contraction, int most_slices);
-/// The config nearest to the wish that the device can launch.
-Config fit(const std::vector<Knob>& space, Wish wish, const ir::Contraction& contraction,
-           const Target& target);
-Refusal refusal(const ir::Contraction& contraction, const Target& target, const Config& config);
-double estimate(const ir::Contraction& contraction, const Target& target, const Config& config);
-Kernels build(const ir::Contraction& contraction, const Target& target, const Config& config,
-              ir::Operands& operands);
+/// Adds a thread's products to its sums.
+void multiply_own_panel(const Group& group, const Tile& sum);
 
-/// The threads that a tile of this size gives each compute unit.
-double threads_per_unit(const ir::Contraction& contraction, const Target& target, int64_t rows,
-                        int64_t vectors);
+/// How that loop is cut up.
+struct PanelSteps {
+  explicit PanelSteps(const GroupTile& tile);
 
-}  // namespace tilewright::schedules::opencl::own_panel
+  /// Whether a step is a whole line of taps, whose loads neighbouring pixels share. That is for a lhs that
+  /// has no vectors along the depth, such as a network's first. Otherwise a step lies within one tap.
+  bool spans_taps;
+  /// The values along the depth that a step takes, and the pixels of a line that it reads.
+  int depth, pixels;
+  /// The most lanes of one load.
+  int lhs_lanes, rhs_lanes;
+};
+
+}  // namespace tilewright::schedules

@@ -3,29 +3,27 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
 namespace tilewright::targets {
 
-/// Keeps the objects in a temporary folder for as long as it lives.
+/// Its temporary files have no names, so nothing is left behind however the process ends.
 class Linker {
  public:
-  Linker() = default;
-  Linker(const Linker&) = delete;
-  Linker& operator=(const Linker&) = delete;
-  ~Linker();
-
-  /// Where to write the object of this name. Any thread may ask.
-  std::filesystem::path add(const std::string& name);
-  /// Runs ld.lld, which links for every architecture. Empty if there are no objects.
-  std::vector<std::byte> link() const;
+  /// `write` makes the object of this name, at the path that it is given. Any thread may add one.
+  void add(const std::string& name, const std::function<void(const std::filesystem::path&)>& write);
+  /// For a platform such as "arm-64-android". Each object exports the function of its name. Empty if there
+  /// are no objects.
+  std::vector<std::byte> link(std::string_view platform) const;
 
  private:
   std::mutex mutex_;
-  std::filesystem::path folder_;
-  std::vector<std::string> objects_;
+  /// By name, since threads add theirs in any order and a package should come out the same each time.
+  std::map<std::string, std::string> objects_;
 };
 
 }  // namespace tilewright::targets

@@ -1,22 +1,19 @@
-#include "targets/native/object.hpp"
+#include "targets/native/passes.hpp"
 
 #include <sstream>
-
-#include "targets/native/pairs.hpp"
-#include "targets/native/prefetch.hpp"
-#include "targets/native/vector_math.hpp"
+#include "ir/half_words.hpp"
+#include "ir/intrinsics.hpp"
+#include "targets/native/instruction_set.hpp"
 
 namespace tilewright::targets {
 namespace {
 
 using namespace Halide::Internal;
 
-Expr integer(const char* name) { return Variable::make(Halide::Int(32), name); }
-
 /// Works out the counters of the nested parallel loops from one task number.
 class NumberTasks : public IRMutator {
  public:
-  int tasks = 1;
+  Expr tasks = 1;
 
  private:
   using IRMutator::visit;
@@ -24,40 +21,56 @@ class NumberTasks : public IRMutator {
   Stmt visit(const For* loop) override {
     if (loop->for_type != ForType::Parallel) return loop;
     const Stmt body = mutate(loop->body);
-    const int extent = constant_extent(loop->extent, loop->name);
-    const Expr counter = integer("task") / tasks % extent;
-    tasks *= extent;
+    const auto as_unsigned = [](const Expr& value) { return Halide::cast<uint32_t>(value); };
+    const Expr task = ir::counter("task");
+    const Expr counter =
+        is_const(tasks) && is_const(loop->extent)
+            ? task / tasks % loop->extent
+            : Halide::cast<int32_t>(as_unsigned(task) / as_unsigned(tasks) % as_unsigned(loop->extent));
+    tasks = simplify(tasks * loop->extent);
     return LetStmt::make(loop->name, counter, body);
   }
 };
 
-Halide::Target halide_target(const CpuProfile& cpu) {
-  std::string text = cpu.platform + "-no_runtime-no_asserts-no_bounds_query";
-  for (const std::string& feature : cpu.features) text += "-" + feature;
-  return Halide::Target(text);
+Stmt lower_divisions(const Stmt& body) {
+  return rewrite<Call>(body, [](const Call& call) -> Expr {
+    const std::vector<Expr>& x = call.args;
+    if (call.name == ir::kRemainderCall) return x[0] - x[1] * x[2];
+    if (call.name != ir::kQuotientCall) return &call;
+    const auto wide = [](const Expr& value) {
+      const int lanes = value.type().lanes();
+      return Halide::cast(Halide::UInt(64, lanes), Halide::cast(Halide::UInt(32, lanes), value));
+    };
+    return Halide::cast(call.type, wide(x[0]) * wide(x[1]) >> wide(x[2] + 31));
+  });
 }
 
 }  // namespace
 
-GeneratedKernel generate_native(const ir::Plan& plan, const ir::Kernel& kernel, const CpuProfile& cpu,
-                                const std::string& entry, const std::filesystem::path& object) {
-  const Halide::Target target = halide_target(cpu);
-  const LoweredKernel lowered = lower(plan, kernel, target);
+GeneratedKernel generate_native(const ir::Pipeline& pipeline, const ir::Kernel& kernel, const CpuProfile& cpu,
+                                const std::string& entry, Linker& linker) {
+  const LoweredKernel lowered = lower(pipeline, kernel);
   std::ostringstream listing;
   Stmt body = lower_prefetches(lowered.body);
-  listing << body;
+  listing << lowered.outline;
 
   NumberTasks numbering;
-  body = numbering.mutate(lower_pairs(body));
-  body = For::make("task", integer("first_task"), integer("task_count"), ForType::Serial,
+  body = numbering.mutate(loop_over_lanes(lower_dots(lower_divisions(body))));
+  body = For::make("task", ir::counter("first_task"), ir::counter("task_count"), ForType::Serial,
                    Halide::Partition::Never, Halide::DeviceAPI::None, body);
   body = hoist_loop_invariant_values(common_subexpression_elimination(body));
-  body = find_intrinsics(expand_math(body));
-  for (int position = 0; position < lowered.buffers.size(); ++position) {
-    const Expr address = Load::make(Halide::UInt(64), "buffers", position, {}, {}, const_true(), {});
-    body = LetStmt::make(ir::buffer_name(lowered.buffers[position]),
-                         Halide::reinterpret(Halide::Handle(), address), body);
+  body = find_intrinsics(expand_math(body, halide_target(cpu)));
+  int words = 0;
+  const auto next_word = [&] {
+    return Load::make(Halide::UInt(64), "buffers", words++, {}, {}, const_true(), {});
+  };
+  for (const int buffer : lowered.buffers) {
+    const std::string name = ir::buffer_name(buffer);
+    body = LetStmt::make(ir::words_name(name), Variable::make(Halide::Handle(), name), body);
+    body = LetStmt::make(name, Halide::reinterpret(Halide::Handle(), next_word()), body);
   }
+  for (int scalar = 0; scalar < std::ssize(lowered.scalars); ++scalar)
+    body = LetStmt::make(ir::scalar_name(scalar), Halide::cast<int32_t>(next_word()), body);
 
   const auto scalar = [](const char* name, Halide::Type type) {
     return Halide::Argument(name, Halide::Argument::InputScalar, type, 0, {});
@@ -65,12 +78,17 @@ GeneratedKernel generate_native(const ir::Plan& plan, const ir::Kernel& kernel, 
   const std::vector<Halide::Argument> arguments = {scalar("buffers", Halide::Handle()),
                                                    scalar("first_task", Halide::Int(32)),
                                                    scalar("task_count", Halide::Int(32))};
-  Halide::Module module(entry, target);
-  // Fast-math then holds only for the arithmetic that is not marked strict.
-  module.set_any_strict_float(true);
-  module.append(LoweredFunc(entry, arguments, body, Halide::LinkageType::External));
-  module.compile({{Halide::OutputFileType::object, object.string()}});
-  return {{Memory::Host, entry, listing.str()}, lowered.buffers, numbering.tasks};
+  const LoweredFunc function(entry, arguments, body, Halide::LinkageType::External);
+  const bool has_dots = std::ranges::any_of(
+      nodes_in<Call>(lowered.body), [](const Call* call) { return call->name.starts_with(ir::kNativeDot); });
+  linker.add(entry,
+             [&](const std::filesystem::path& object) { write_object(function, cpu, has_dots, object); });
+  return {{Memory::Host, entry, listing.str()},
+          lowered.buffers,
+          kernel.blocks.is_live() ? kernel.blocks : Size(as_const_int(numbering.tasks).value()),
+          1,
+          lowered.scalars,
+          lowered.conditions};
 }
 
 }  // namespace tilewright::targets

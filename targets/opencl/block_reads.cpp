@@ -1,4 +1,4 @@
-#include "targets/opencl/block_reads.hpp"
+#include "targets/opencl/passes.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -46,7 +46,7 @@ class BlockReader : public IRMutator {
   Expr visit(const Load* load) override {
     const bool is_global_word = load->param.defined() && load->type.is_scalar() && load->type.bits() == 32;
     if (together_ && is_global_word && is_const_one(load->predicate)) {
-      const Expr base = simplify(expanded(load->index) - Variable::make(Halide::Int(32), thread_));
+      const Expr base = simplify(expanded(load->index) - ir::counter(thread_));
       if (!expr_uses_var(base, thread_)) {
         return Call::make(load->type, kBlockReadCall,
                           {Load::make(load->type, load->name, base, {}, load->param, const_true(), {})},

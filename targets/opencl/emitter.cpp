@@ -1,4 +1,4 @@
-#include "targets/opencl/emitter.hpp"
+#include "targets/opencl/passes.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,9 +7,10 @@
 #include "core/files.hpp"
 #include "core/hash.hpp"
 #include "ir/elementwise.hpp"
-#include "targets/opencl/block_reads.hpp"
+#include "ir/half_words.hpp"
+#include "ir/intrinsics.hpp"
 #include "targets/opencl/expressions.hpp"
-#include "targets/opencl/local_memory.hpp"
+#include "targets/opencl/matrix_units.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -21,51 +22,31 @@ using namespace Halide::Internal;
 constexpr int kLongestUnrolledLoop = 8;
 
 /// What must be known of a statement before it is printed.
-class Survey : public IRVisitor {
- public:
-  explicit Survey(const Stmt& body) { body.accept(this); }
-
-  /// The lanes of the vectors that a private array can be declared with: 1 if it is indexed at run time.
-  int lanes_of(const std::string& array) const {
-    return indexed_.contains(array) || !is_vector_width(widest_.at(array)) ? 1 : widest_.at(array);
+struct Survey {
+  explicit Survey(const Stmt& body) {
+    for (const Load* load : nodes_in<Load>(body)) note(load->name, load->index);
+    for (const Store* store : nodes_in<Store>(body)) note(store->name, store->index);
+    for (const For* loop : nodes_in<For>(body)) {
+      if (loop->for_type == ForType::GPUThread) threads = std::max(threads, constant_extent(*loop));
+    }
   }
-
-  int groups = 1, threads = 1;
-  bool has_loop = false, has_half_arithmetic = false;
-
- private:
-  using IRVisitor::visit;
 
   void note(const std::string& array, const Expr& index) {
     const auto* ramp = index.as<Ramp>();
-    if (!is_const(ramp != nullptr && is_const_one(ramp->stride) ? ramp->base : index) ||
-        (index.type().is_vector() && !(ramp && is_const_one(ramp->stride)))) {
-      indexed_.insert(array);
-    }
-    widest_[array] = std::max(widest_[array], index.type().lanes());
-  }
-  void visit(const Load* load) override {
-    note(load->name, load->index);
-    IRVisitor::visit(load);
-  }
-  void visit(const Store* store) override {
-    note(store->name, store->index);
-    IRVisitor::visit(store);
-  }
-  void visit(const Mul* product) override {
-    has_half_arithmetic |= product->type.element_of() == Halide::Float(16);
-    IRVisitor::visit(product);
-  }
-  void visit(const For* loop) override {
-    has_loop = true;
-    if (loop->for_type == ForType::GPUBlock) groups = constant_extent(loop->extent, loop->name);
-    if (loop->for_type == ForType::GPUThread)
-      threads = std::max(threads, constant_extent(loop->extent, loop->name));
-    IRVisitor::visit(loop);
+    const bool is_dense = ramp != nullptr && is_const_one(ramp->stride);
+    if (is_dense ? !is_const(ramp->base) : index.type().is_vector() || !is_const(index))
+      indexed.insert(array);
+    widest[array] = std::max(widest[array], index.type().lanes());
   }
 
-  std::map<std::string, int> widest_;
-  std::set<std::string> indexed_;
+  /// The lanes of the vectors that a private array can be declared with: 1 if it is indexed at run time.
+  int lanes_of(const std::string& array) const {
+    return indexed.contains(array) || !is_vector_width(widest.at(array)) ? 1 : widest.at(array);
+  }
+
+  int threads = 1;
+  std::map<std::string, int> widest;
+  std::set<std::string> indexed;
 };
 
 class StatementPrinter {
@@ -84,7 +65,8 @@ class StatementPrinter {
     } else if (const auto* loop = statement.as<For>()) {
       print_loop(*loop);
     } else if (const auto* branch = statement.as<IfThenElse>()) {
-      print_block(fmt::format("if ({})", expressions_.print(branch->condition).text), branch->then_case);
+      print_block(fmt::format("if ({})", bare(expressions_.print(branch->condition).text)),
+                  branch->then_case);
       if (branch->else_case.defined()) print_block("else", branch->else_case);
     } else if (const auto* allocation = statement.as<Allocate>()) {
       print_allocation(*allocation);
@@ -107,29 +89,38 @@ class StatementPrinter {
   }
 
   void print_loop(const For& loop) {
-    const int extent = constant_extent(loop.extent, loop.name);
-    const std::string counter = loop.for_type == ForType::GPUBlock    ? "group"
-                                : loop.for_type == ForType::GPUThread ? "thread"
-                                                                      : source_.new_name('i');
-    expressions_.bind_counter(loop.name, counter, extent);
-    if (loop.for_type == ForType::Serial) {
-      if (extent <= kLongestUnrolledLoop && !Survey(loop.body).has_loop) source_.line("#pragma unroll");
-      print_block(fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", counter, extent), loop.body);
-    } else if (loop.for_type == ForType::GPUThread && extent < survey_.threads) {
-      print_block(fmt::format("if (thread < {})", extent), loop.body);
-    } else {
-      print(loop.body);
-    }
+    const std::optional<int64_t> extent = as_const_int(loop.extent);
+    const std::string end = !extent                 ? source_.hold(expressions_.print(loop.extent)).text
+                            : source_.keeps_loops() ? source_.opaque(static_cast<int>(*extent))
+                                                    : std::to_string(*extent);
+    const std::string counter = source_.new_name("i");
+    std::string steps = "++" + counter;
+    for (const auto& [name, step] : std::exchange(expressions_.cursors, {}))
+      steps += fmt::format(", {} += {}", name, step);
+    if (!source_.keeps_loops() && extent && extent <= kLongestUnrolledLoop &&
+        nodes_in<For>(loop.body).empty())
+      source_.line("#pragma unroll");
+    expressions_.bind_counter(loop.name, counter, 0, extent.value_or(INT32_MAX) - 1);
+    print_block(fmt::format("for (int {0} = 0; {0} < {1}; {2})", counter, end, steps), loop.body);
     expressions_.unbind(loop.name);
   }
 
   void print_allocation(const Allocate& allocation) {
-    int elements = 1;
-    for (const Expr& extent : allocation.extents) elements *= constant_extent(extent, allocation.name);
-    const Array array{source_.new_name('r'), Space::Private, allocation.type, true,
-                      survey_.lanes_of(allocation.name)};
-    source_.line(fmt::format("{} {}[{}];", source_.type_name(array.type.with_lanes(array.lanes)), array.name,
-                             (elements + array.lanes - 1) / array.lanes));
+    const int lanes = survey_.lanes_of(allocation.name),
+              count = ir::ceil_div(allocation.constant_allocation_size(), lanes);
+    const Array array{
+        source_.new_name(allocation.name.substr(0, allocation.name.find_first_of("0123456789"))),
+        Space::Private,
+        allocation.type,
+        true,
+        lanes,
+        count == 1};
+    if (array.is_single) {
+      source_.declare_variable(array.type.with_lanes(lanes), array.name);
+    } else {
+      source_.line(
+          fmt::format("{} {}[{}];", source_.type_name(array.type.with_lanes(lanes)), array.name, count));
+    }
     expressions_.arrays[allocation.name] = array;
     print(allocation.body);
   }
@@ -141,13 +132,17 @@ class StatementPrinter {
                         !source_.half_arithmetic() &&
                         rounding->value.type().element_of() == Halide::Float(32) &&
                         expressions_.arrays.at(store.name).space != Space::Private;
-    const Term value = expressions_.print(rounds ? rounding->value : store.value);
+    const Term value = is_const_one(store.predicate) &&
+                               expressions_.arrays.at(store.name).space == Space::Private &&
+                               survey_.lanes_of(store.name) == store.value.type().lanes()
+                           ? expressions_.print_for_one_use(store.value)
+                           : expressions_.print(rounds ? rounding->value : store.value);
     const Place to = expressions_.place(store.name, store.index, store.alignment);
     if (is_const_one(store.predicate)) return write(source_, to, value);
     const Term predicate = expressions_.print(store.predicate);
     for (int lane = 0; lane < to.lanes; ++lane) {
-      source_.line(
-          fmt::format("if ({}) {}", predicate.lane(lane), write_lane(source_, to, lane, value.lane(lane))));
+      source_.line(fmt::format("if ({}) {}", bare(predicate.lane(lane)),
+                               write_lane(source_, to, lane, value.lane(lane))));
     }
   }
 
@@ -156,14 +151,15 @@ class StatementPrinter {
   ExpressionPrinter& expressions_;
 };
 
-std::string declare_parameters(const ir::Plan& plan, const ir::Kernel& kernel,
-                               const std::vector<int>& buffers, Source& source,
+std::string declare_parameters(const ir::Pipeline& pipeline, const LoweredKernel& kernel, Source& source,
                                ExpressionPrinter& expressions) {
   std::vector<std::string> parameters;
-  for (const int index : buffers) {
-    const ir::Buffer& buffer = plan.buffers[index];
-    const Array array{source.new_name('b'), buffer.image_width > 0 ? Space::Image : Space::Global,
-                      ir::storage_type(buffer.dtype), index == kernel.destination};
+  for (const int index : kernel.buffers) {
+    const ir::Buffer& buffer = pipeline.buffers[index];
+    constexpr std::array kStems = {"input", "output", "weights", "scratch"};
+    const Array array{source.new_name(kStems[static_cast<size_t>(buffer.kind)]),
+                      buffer.image_width > 0 ? Space::Image : Space::Global, ir::storage_type(buffer.dtype),
+                      kernel.written.contains(index)};
     expressions.arrays[ir::buffer_name(index)] = array;
     if (array.space == Space::Image) {
       parameters.push_back(
@@ -173,7 +169,24 @@ std::string declare_parameters(const ir::Plan& plan, const ir::Kernel& kernel,
                                        source.storage_name(array.type), array.name));
     }
   }
+  for (int scalar = 0; scalar < std::ssize(kernel.scalars); ++scalar) {
+    parameters.push_back("const int " + ir::scalar_name(scalar));
+    expressions.bind_counter(ir::scalar_name(scalar), ir::scalar_name(scalar), kernel.scalars[scalar].least(),
+                             kernel.scalars[scalar].most());
+  }
   return fmt::format("{}", fmt::join(parameters, ",\n    "));
+}
+
+void declare_words(const LoweredKernel& kernel, const Survey& survey, Source& source,
+                   ExpressionPrinter& expressions) {
+  for (const int index : kernel.buffers) {
+    const std::string buffer = ir::buffer_name(index);
+    if (!survey.widest.contains(ir::words_name(buffer))) continue;
+    const Array words{source.new_name("words"), Space::Global, Halide::UInt(32), false};
+    source.line(fmt::format("__global const uint* const {} = (__global const uint*){};", words.name,
+                            expressions.arrays.at(buffer).name));
+    expressions.arrays[ir::words_name(buffer)] = words;
+  }
 }
 
 int64_t declare_local_arrays(const LocalArrays& arrays, Source& source, ExpressionPrinter& expressions) {
@@ -181,7 +194,7 @@ int64_t declare_local_arrays(const LocalArrays& arrays, Source& source, Expressi
   for (const auto& [name, array] : arrays) bytes = std::max(bytes, array.end);
   if (bytes > 0) source.line(fmt::format("__local float8 shared[{}];", bytes / 32));
   for (const auto& [name, array] : arrays) {
-    const Array& declared = expressions.arrays[name] = {source.new_name('s'), Space::Local, array.type};
+    const Array& declared = expressions.arrays[name] = {source.new_name("shared"), Space::Local, array.type};
     source.line(fmt::format("__local {0}* const {1} = (__local {0}*)(shared + {2});",
                             source.storage_name(array.type), declared.name, array.begin / 32));
   }
@@ -190,21 +203,24 @@ int64_t declare_local_arrays(const LocalArrays& arrays, Source& source, Expressi
 
 }  // namespace
 
-GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) {
-  const LoweredKernel lowered = lower(plan, kernel, Halide::Target("x86-64-linux-opencl"));
+GeneratedKernel generate_opencl(const ir::Pipeline& pipeline, const ir::Kernel& kernel) {
+  const LoweredKernel lowered = lower(pipeline, kernel);
   LocalArrays arrays;
-  Stmt body = lay_out_local_arrays(lowered.body, kernel.prefetch == ir::Prefetch::DoubleBuffer, arrays);
+  Stmt body = pipeline.half_arithmetic ? narrow_to_half(lowered.body) : lowered.body;
+  body = lay_out_local_arrays(body, kernel.prefetch == ir::Prefetch::DoubleBuffer, arrays);
   if (kernel.prefetch != ir::Prefetch::None) body = prefetch_local_arrays(body, arrays);
   body = insert_barriers(common_subexpression_elimination(body), arrays);
-
   if (kernel.subgroup_size > 0) body = use_block_reads(body, kernel.subgroup_size);
 
   const Survey survey(body);
-  Source source(survey.has_half_arithmetic);
+  Source source(pipeline.half_arithmetic, pipeline.keeps_loops);
   if (kernel.subgroup_size > 0) source.require_extension("cl_intel_subgroups");
   ExpressionPrinter expressions(source);
-  const std::string parameters = declare_parameters(plan, kernel, lowered.buffers, source, expressions);
+  const std::string parameters = declare_parameters(pipeline, lowered, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);
+  declare_words(lowered, survey, source, expressions);
+  if (std::ranges::count(nodes_in<Call>(body), ir::kMatrixProductCall, &Call::name) > 0)
+    declare_exchange(source, survey.threads);
   // Which work-item gets which place in a subgroup is the driver's choice, and shuffles and block reads go by
   // that place.
   source.line(kernel.subgroup_size == survey.threads ? "const int thread = get_sub_group_local_id();"
@@ -213,7 +229,9 @@ GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) 
   // compilers would not know that it is the same in all threads, and would spend a register in each on it.
   source.line(fmt::format("const int group = (uint)get_group_id(0) + (uint)get_global_offset(0) / {};",
                           survey.threads));
-  StatementPrinter(survey, source, expressions).print(body);
+  expressions.bind_counter("thread", "thread", 0, survey.threads - 1);
+  expressions.bind_counter("group", "group", 0, kernel.blocks.most() - 1);
+  StatementPrinter(survey, source, expressions).print(share_indices(body, survey.threads));
 
   std::string attributes = fmt::format("__attribute__((reqd_work_group_size({}, 1, 1)))", survey.threads);
   if (kernel.subgroup_size > 0)
@@ -225,8 +243,10 @@ GeneratedKernel generate_opencl(const ir::Plan& plan, const ir::Kernel& kernel) 
   const std::string entry = "kernel_" + hash_of(bytes_of(text(""))).substr(0, 16);
   return {{Memory::Device, entry, text(entry), local_bytes, kernel.subgroup_size},
           lowered.buffers,
-          survey.groups,
-          survey.threads};
+          kernel.blocks,
+          survey.threads,
+          lowered.scalars,
+          lowered.conditions};
 }
 
 }  // namespace tilewright::targets

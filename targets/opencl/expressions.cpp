@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <cmath>
 #include <sstream>
 
 #include "core/error.hpp"
-#include "targets/opencl/block_reads.hpp"
-#include "targets/opencl/privatize.hpp"
+#include "ir/elementwise.hpp"
+#include "targets/opencl/matrix_units.hpp"
+#include "targets/opencl/passes.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -39,6 +41,76 @@ std::string float_literal(Source& source, Type type, double value) {
   return std::signbit(value) ? "(" + text + ")" : text;
 }
 
+/// OpenCL may fuse a product into the sum that reads it, and its quotients may be 2.5 units out in the last
+/// place, as they are on phones. The exact remainder puts that right. Returns the function's name.
+std::string define_exact(Source& source, const std::string& call, Type type) {
+  const std::string real = source.type_name(type);
+  std::string name = call + "_" + real;
+  const std::string body = call == ir::kExactProductCall
+                               ? "#pragma OPENCL FP_CONTRACT OFF\n  return a * b;"
+                               : fmt::format(
+                                     "  const {0} quotient = a / b, error = fma(-quotient, b, a) / b;\n"
+                                     "  return isfinite(error) && error != 0 ? quotient + error : quotient;",
+                                     real);
+  source.require(fmt::format("{0} {1}({0} a, {0} b) {{\n{2}\n}}", real, name, body));
+  return name;
+}
+
+bool is_long_function(const std::string& name) {
+  static const std::set<std::string> kNames = {"exp",  "log",  "pow",   "erf",   "sin",   "cos",
+                                               "tan",  "asin", "acos",  "atan",  "atan2", "sinh",
+                                               "cosh", "tanh", "asinh", "acosh", "atanh"};
+  return kNames.contains(name);
+}
+
+/// A function of vectors that takes their lanes in turns, each in a branch that is always taken. Mesa would
+/// interleave all of a tile's calls, and spill.
+std::string define_in_turns(Source& source, const std::string& function, Type type, size_t arguments) {
+  const int turn = function == "exp" ? 4 : 1;
+  std::string body;
+  for (int first = 0; first < type.lanes(); first += turn) {
+    // Equal conditions would be joined.
+    body += fmt::format("  if ({}) {{", source.opaque(first + 1));
+    for (int lane = first; lane < std::min(first + turn, type.lanes()); ++lane)
+      body += fmt::format(" a.s{0:x} = {1}(a.s{0:x}{2});", lane, function,
+                          arguments > 1 ? fmt::format(", b.s{:x}", lane) : "");
+    body += " }\n";
+  }
+  const std::string vector = source.type_name(type);
+  std::string name = function + "_" + vector;
+  source.require(fmt::format("{0} {1}({0} a{2}) {{\n{3}  return a;\n}}", vector, name,
+                             arguments > 1 ? ", " + vector + " b" : "", body));
+  return name;
+}
+
+/// A condition needs parentheses only if it is itself a choice.
+std::string unless_chained(const std::string& condition) {
+  return condition.find('?') == std::string::npos ? bare(condition) : condition;
+}
+
+/// Its operator, as OpenCL spells it for vectors, and its operands. None unless it compares or combines.
+std::pair<const char*, std::vector<Expr>> parts_of_condition(const Expr& condition) {
+  if (const auto* call = condition.as<Call>(); call != nullptr && call->is_strict_float_intrinsic())
+    return parts_of_condition(unstrictify_float(call));
+  if (const auto* op = condition.as<LT>()) return {"<", {op->a, op->b}};
+  if (const auto* op = condition.as<LE>()) return {"<=", {op->a, op->b}};
+  if (const auto* op = condition.as<EQ>()) return {"==", {op->a, op->b}};
+  if (const auto* op = condition.as<NE>()) return {"!=", {op->a, op->b}};
+  if (const auto* op = condition.as<And>()) return {"&", {op->a, op->b}};
+  if (const auto* op = condition.as<Or>()) return {"|", {op->a, op->b}};
+  if (const auto* op = condition.as<Not>()) return {"~", {op->a}};
+  return {"", {}};
+}
+
+/// Whether it is made of comparisons of vectors of `type` alone. `select` takes those whole, with no branch.
+bool is_mask(const Expr& condition, Type type) {
+  const auto [symbol, operands] = parts_of_condition(condition);
+  if (operands.empty() || !operands[0].type().is_bool())
+    return !operands.empty() && operands[0].type() == type;
+  return std::string_view("&|~").find(symbol) != std::string_view::npos &&
+         std::ranges::all_of(operands, [&](const Expr& operand) { return is_mask(operand, type); });
+}
+
 /// The scalar of a condition that is the same in all lanes.
 Expr uniform_condition(const Expr& condition) {
   if (const auto* repeated = condition.as<Broadcast>()) return repeated->value;
@@ -47,14 +119,46 @@ Expr uniform_condition(const Expr& condition) {
 
 }  // namespace
 
+Term ExpressionPrinter::declare_cursor(const std::string& name, const Call& cursor) {
+  const std::string& buffer = cursor.args[0].as<StringImm>()->value;
+  const Cursor declared{source_.new_name(buffer.empty() ? "x" : "p"), as_const_int(cursor.args[2]).value()};
+  std::string type = "int", start = print(cursor.args[1]).text;
+  if (!buffer.empty()) {
+    Array& pointer = arrays[name] = arrays.at(buffer);
+    type =
+        fmt::format("__global {}{}*", pointer.writable ? "" : "const ", source_.storage_name(pointer.type));
+    if (start == "0") {
+      start = pointer.name;
+    } else if (source_.keeps_loops()) {
+      // Mesa would add each later offset to a plain pointer's index, and scale the sum again in 64 bits.
+      source_.require(
+          "#define AT(array, index) (__global void*)((__global char*)(array) + sizeof(*(array)) * (index))");
+      start = fmt::format("AT({}, {})", pointer.name, bare(start));
+    } else {
+      start = operation(pointer.name, "+", start);
+    }
+    pointer.name = declared.name;
+  }
+  source_.line(fmt::format("{} {} = {};", type, declared.name, bare(start)));
+  if (declared.step != 0) cursors.push_back(declared);
+  return {cursor.type, declared.name};
+}
+
 void ExpressionPrinter::bind(const std::string& name, const Expr& value) {
-  const Term term = source_.hold(print(value));
-  bounds_.push(name, value.type().is_int() ? constant_integer_bounds(value, bounds_) : ConstantInterval());
+  const auto* cursor = value.as<Call>();
+  const Term term = cursor != nullptr && cursor->name == kCursorCall ? declare_cursor(name, *cursor)
+                                                                     : source_.hold(print(value));
+  const bool divides =
+      cursor != nullptr && (cursor->name == ir::kQuotientCall || cursor->name == ir::kRemainderCall);
+  bounds_.push(name, divides                 ? ConstantInterval(0, INT32_MAX)
+                     : value.type().is_int() ? constant_integer_bounds(value, bounds_)
+                                             : ConstantInterval());
   variables_.push(name, term);
 }
 
-void ExpressionPrinter::bind_counter(const std::string& name, const std::string& text, int extent) {
-  bounds_.push(name, {0, extent - 1});
+void ExpressionPrinter::bind_counter(const std::string& name, const std::string& text, int64_t least,
+                                     int64_t most) {
+  bounds_.push(name, {least, most});
   variables_.push(name, {Halide::Int(32), text});
 }
 
@@ -66,7 +170,10 @@ void ExpressionPrinter::unbind(const std::string& name) {
 Term ExpressionPrinter::by_lanes(Type type, const std::vector<Expr>& arguments, const Format& format) {
   std::vector<Term> terms;
   terms.reserve(arguments.size());
-  for (const Expr& argument : arguments) terms.push_back(print(argument));
+  for (const Expr& argument : arguments) {
+    const Term term = print(argument);
+    terms.push_back(term.type.is_vector() && term.text.starts_with('(') ? source_.hold(term) : term);
+  }
   Term result{type};
   for (int lane = 0; lane < type.lanes(); ++lane) {
     Arguments texts;
@@ -81,22 +188,22 @@ Term ExpressionPrinter::by_lanes(Type type, const std::vector<Expr>& arguments, 
 }
 
 Term ExpressionPrinter::infix(Type type, const char* symbol, const Expr& a, const Expr& b) {
-  return by_lanes(type, {a, b},
-                  [&](const Arguments& x) { return fmt::format("({} {} {})", x[0], symbol, x[1]); });
+  return by_lanes(type, {a, b}, [&](const Arguments& x) { return operation(x[0], symbol, x[1]); });
 }
 
 Term ExpressionPrinter::function(Type type, const std::string& name, const std::vector<Expr>& arguments) {
-  return by_lanes(type, arguments,
-                  [&](const Arguments& x) { return fmt::format("{}({})", name, fmt::join(x, ", ")); });
+  return by_lanes(type, arguments, [&](Arguments x) {
+    std::ranges::transform(x, x.begin(), bare);
+    return fmt::format("{}({})", name, fmt::join(x, ", "));
+  });
 }
 
 Term ExpressionPrinter::arithmetic(const char* symbol, const Expr& a, const Expr& b) {
   if (!is_vector_width(a.type().lanes()) || !a.type().is_float()) return infix(a.type(), symbol, a, b);
-  const std::string left = source_.whole(print(a));
-  const std::string right = source_.whole(print(b));
-  // A product stays in its sum's expression, where the compiler may fuse the two.
-  if (symbol[0] == '*') return {a.type(), fmt::format("({} * {})", left, right)};
-  return source_.declare(a.type(), fmt::format("{} {} {}", left, symbol, right));
+  const Term left = print(a), right = print(b);
+  // OpenCL widens a scalar that meets a vector.
+  return {a.type(), operation(left.is_uniform() && !right.is_uniform() ? left.lanes[0] : source_.whole(left),
+                              symbol, right.is_uniform() ? right.lanes[0] : source_.whole(right))};
 }
 
 /// Halide's division rounds down, and by zero gives zero.
@@ -106,14 +213,14 @@ Term ExpressionPrinter::division(const Expr& a, const Expr& b, bool remainder) {
   const char* symbol = remainder ? "%" : "/";
   const std::string name = source_.type_name(type.element_of());
   const ConstantInterval divisor = constant_integer_bounds(b, bounds_);
+  if (const auto shift = is_const_power_of_two_integer(b)) {
+    return remainder ? infix(type, "&", a, simplify(b - 1)) : infix(type, ">>", a, make_const(type, *shift));
+  }
   if (divisor > 0 && constant_integer_bounds(a, bounds_) >= 0) {
     if (type.element_of() != Halide::Int(32)) return infix(type, symbol, a, b);
     return by_lanes(type, {a, b}, [&](const Arguments& x) {
       return fmt::format("((int)((uint){} {} {}))", x[0], symbol, x[1]);
     });
-  }
-  if (const auto shift = is_const_power_of_two_integer(b)) {
-    return remainder ? infix(type, "&", a, simplify(b - 1)) : infix(type, ">>", a, make_const(type, *shift));
   }
   source_.require(
       fmt::format("{0} modulo_{0}({0} a, {0} b) {{ const {0} r = b == 0 ? 0 : a % b; return r < 0 ? r + (b < "
@@ -123,6 +230,13 @@ Term ExpressionPrinter::division(const Expr& a, const Expr& b, bool remainder) {
     source_.require(fmt::format(
         "{0} quotient_{0}({0} a, {0} b) {{ return b == 0 ? 0 : (a - modulo_{0}(a, b)) / b; }}", name));
   return function(type, (remainder ? "modulo_" : "quotient_") + name, {a, b});
+}
+
+Term ExpressionPrinter::live_division(const Call& invocation) {
+  return by_lanes(invocation.type, invocation.args, [&](const Arguments& x) {
+    if (invocation.name == ir::kRemainderCall) return operation(x[0], "-", operation(x[1], "*", x[2]));
+    return fmt::format("((int)(mul_hi((uint){} * 2, (uint){}) >> {}))", x[0], x[1], x[2]);
+  });
 }
 
 Term ExpressionPrinter::cast(Type type, const Expr& value) {
@@ -135,18 +249,34 @@ Term ExpressionPrinter::cast(Type type, const Expr& value) {
   if (type.is_float() && value.type().is_float() && (type.is_scalar() || is_vector_width(type.lanes()))) {
     const Term from = print(value);
     if (source_.type_name(type) == source_.type_name(from.type)) return {type, from.text, from.lanes};
-    return source_.declare(type, fmt::format("convert_{}({})", source_.type_name(type), source_.whole(from)));
+    const std::string converted =
+        fmt::format("convert_{}({})", source_.type_name(type), bare(source_.whole(from)));
+    return {type, type.is_scalar() ? converted : "(" + converted + ")"};
   }
   return by_lanes(type, {value}, [&](const Arguments& x) {
     return fmt::format("(({}){})", source_.type_name(type.element_of()), x[0]);
   });
 }
 
+std::string ExpressionPrinter::mask(const Expr& condition) {
+  const auto [symbol, operands] = parts_of_condition(condition);
+  if (!operands[0].type().is_bool()) return arithmetic(symbol, operands[0], operands[1]).text;
+  const std::string first = mask(operands[0]);
+  return operands.size() == 1 ? "(~" + first + ")" : operation(first, symbol, mask(operands[1]));
+}
+
 Term ExpressionPrinter::select(const Select& choice) {
   const Expr condition = uniform_condition(choice.condition);
-  if (!condition.defined() || !is_vector_width(choice.type.lanes()) || !choice.type.is_float()) {
-    return by_lanes(choice.type, {choice.condition, choice.true_value, choice.false_value},
-                    [](const Arguments& x) { return fmt::format("({} ? {} : {})", x[0], x[1], x[2]); });
+  const bool is_whole = is_vector_width(choice.type.lanes()) && choice.type.is_float();
+  if (is_whole && !condition.defined() && is_mask(choice.condition, choice.type)) {
+    const std::string test = mask(choice.condition), yes = source_.whole(print(choice.true_value)),
+                      no = source_.whole(print(choice.false_value));
+    return source_.declare(choice.type, fmt::format("select({}, {}, {})", bare(no), bare(yes), bare(test)));
+  }
+  if (!condition.defined() || !is_whole) {
+    return by_lanes(
+        choice.type, {choice.condition, choice.true_value, choice.false_value},
+        [](const Arguments& x) { return fmt::format("({} ? {} : {})", unless_chained(x[0]), x[1], x[2]); });
   }
   const std::string test = print(condition).text;
   const std::string yes = source_.whole(print(choice.true_value));
@@ -157,22 +287,33 @@ Term ExpressionPrinter::select(const Select& choice) {
 Place ExpressionPrinter::texel_place(const Array& image, const Expr& address) {
   const auto* repeated = address.as<Broadcast>();
   const auto* call = (repeated != nullptr ? repeated->value : address).as<Call>();
-  if (call == nullptr || call->name != ir::kTexelAddressCall) refuse(address);
+  if (call == nullptr || (call->name != ir::kTexelAddressCall && call->name != kWholeTexelCall))
+    refuse(address);
   const std::vector<Expr>& parts = call->args;
-  const auto* columns = parts[0].as<Ramp>();
-  // A row that two images share has become a variable, so only its text shows that it is one row.
-  const Term row = source_.hold(print(parts[2]));
-  const bool whole = columns != nullptr && is_const_one(columns->stride) && row.is_uniform() &&
-                     equal(parts[1], Ramp::make(0, 1, 4));
-  const Term texel = source_.hold(print((whole ? columns->base : parts[0]) >> 2));
-  return {image, address.type().lanes(), whole, whole, whole ? Term{} : print(parts[1]), texel, row};
+  const bool may_miss = !is_const_one(parts[call->name == kWholeTexelCall ? 2 : 3]);
+  if (call->name == kWholeTexelCall)
+    return {image, 4, true, true, {}, print(parts[0]), print(parts[1]), {}, may_miss};
+  const Term row = source_.hold(print(parts[2])), texel = source_.hold(print(parts[0] >> 2));
+  const auto* lanes = parts[1].as<Ramp>();
+  const Expr first = lanes != nullptr && is_const_one(lanes->stride) ? lanes->base : parts[1];
+  return {image,
+          address.type().lanes(),
+          false,
+          false,
+          print(parts[1]),
+          texel,
+          row,
+          repeated != nullptr ? std::nullopt : as_const_int(first),
+          may_miss};
 }
 
 Term ExpressionPrinter::block_read(const Load& first) {
   const Place from = place(first.name, first.index, {});
-  return source_.declare(first.type,
-                         fmt::format("as_{}(intel_sub_group_block_read((const __global uint*)({} + {})))",
-                                     source_.type_name(first.type), from.array.name, from.index.text));
+  return source_.declare(
+      first.type,
+      fmt::format("as_{}(intel_sub_group_block_read((const __global uint*){}))",
+                  source_.type_name(first.type),
+                  from.constant == 0 ? from.array.name : operation(from.array.name, "+", from.index.text)));
 }
 
 Place ExpressionPrinter::place(const std::string& array, const Expr& index,
@@ -180,16 +321,16 @@ Place ExpressionPrinter::place(const std::string& array, const Expr& index,
   if (arrays.at(array).space == Space::Image) return texel_place(arrays.at(array), index);
   const int lanes = index.type().lanes();
   const auto* ramp = index.as<Ramp>();
-  Place result{arrays.at(array), lanes, lanes == 1 || (ramp != nullptr && is_const_one(ramp->stride))};
-  const Expr first = ramp != nullptr && result.dense ? ramp->base : index;
-  if (result.dense) {
-    const auto divides = [&](const ModulusRemainder& known) {
-      return known.modulus % lanes == 0 && known.remainder % lanes == 0;
-    };
-    result.aligned = divides(alignment) || divides(modulus_remainder(first));
-  }
-  if (result.dense) result.constant = as_const_int(first);
-  result.index = lanes == 1 ? print(first) : source_.hold(print(first));
+  const bool dense = lanes == 1 || (ramp != nullptr && is_const_one(ramp->stride));
+  Expr first = ramp != nullptr ? ramp->base : index;
+  const auto* offset = first.as<Add>();
+  const auto* cursor = (offset != nullptr ? offset->a : first).as<Variable>();
+  const bool has_cursor = cursor != nullptr && arrays.contains(cursor->name);
+  Place result{arrays.at(has_cursor ? cursor->name : array), lanes, dense,
+               dense && alignment.modulus % lanes == 0 && alignment.remainder % lanes == 0};
+  if (has_cursor) first = offset != nullptr ? Expr(offset->b) : Expr(0);
+  if (dense) result.constant = as_const_int(first);
+  result.index = print(ramp != nullptr && !dense ? Ramp::make(first, ramp->stride, lanes) : first);
   return result;
 }
 
@@ -206,10 +347,27 @@ Term ExpressionPrinter::load(const Load& access) {
   return from.lanes == 1 ? Term{access.type, result.lanes[0]} : result;
 }
 
+Term ExpressionPrinter::subgroup_shuffle(const Call& invocation) {
+  return by_lanes(invocation.type, invocation.args, [](const Arguments& x) {
+    return fmt::format("intel_sub_group_shuffle({}, (uint){})", x[0], x[1]);
+  });
+}
+
+Term ExpressionPrinter::print_for_one_use(const Expr& expression) {
+  if (const auto* invocation = expression.as<Call>();
+      invocation != nullptr && invocation->name == ir::kShuffleCall && expression.type().is_scalar())
+    return subgroup_shuffle(*invocation);
+  const auto* access = expression.as<Load>();
+  if (access == nullptr || !is_const_one(access->predicate)) return print(expression);
+  const Place from = place(access->name, access->index, access->alignment);
+  const std::optional<std::string> whole = read_whole(source_, from);
+  return whole ? Term{access->type, *whole} : read(source_, from);
+}
+
 Term ExpressionPrinter::shuffle(const Shuffle& rearrangement) {
   Arguments all;
   for (const Expr& vector : rearrangement.vectors) {
-    const Term term = print(vector);
+    const Term term = source_.hold(print(vector));
     for (int lane = 0; lane < term.type.lanes(); ++lane) all.push_back(term.lane(lane));
   }
   Term result{rearrangement.type};
@@ -228,11 +386,20 @@ Term ExpressionPrinter::conditional(const Call& invocation) {
       result.lanes.push_back(print(extract_lane(&invocation, lane)).text);
     return result;
   }
-  Term result{type, source_.new_name('v')};
-  source_.line(
-      fmt::format("{} {} = {};", source_.type_name(type), result.text, source_.whole(print(otherwise))));
-  source_.open(fmt::format("if ({})", print(condition).text));
-  source_.line(fmt::format("{} = {};", result.text, source_.whole(print(invocation.args[1]))));
+  if (const auto* access = invocation.args[1].as<Load>();
+      access != nullptr && is_const(otherwise) && is_const_one(access->predicate) &&
+      !arrays.at(access->name).writable && nodes_in<Load>(access->index).empty()) {
+    if (const auto whole = read_whole(source_, place(access->name, access->index, access->alignment))) {
+      const std::string test = unless_chained(print(condition).text);
+      return source_.declare_once(
+          type, fmt::format("{} ? {} : {}", test, *whole, bare(source_.whole(print(otherwise)))));
+    }
+  }
+  Term result{type, source_.new_name("v")};
+  source_.line(fmt::format("{} {} = {};", source_.type_name(type), result.text,
+                           bare(source_.whole(print(otherwise)))));
+  source_.open(fmt::format("if ({})", bare(print(condition).text)));
+  source_.line(assignment(result.text, source_.whole(print(invocation.args[1]))));
   source_.close();
   return result;
 }
@@ -252,19 +419,36 @@ Term ExpressionPrinter::call(const Call& invocation) {
     return function(type, type.is_bool() ? "!" : "~", arguments);
   if (invocation.is_intrinsic(Call::abs)) return function(type, type.is_float() ? "fabs" : "abs", arguments);
   if (invocation.is_intrinsic(Call::round)) return function(type, "rint", arguments);
-  if (invocation.name == kBlockReadCall) return block_read(*arguments[0].as<Load>());
-  if (invocation.name == kShuffleCall) {
-    // Every thread must take part, so the shuffle may not end up in one arm of a `?:`.
-    return source_.hold(by_lanes(type, arguments, [](const Arguments& x) {
-      return fmt::format("intel_sub_group_shuffle({}, (uint){})", x[0], x[1]);
-    }));
+  if (invocation.name == ir::kQuotientCall || invocation.name == ir::kRemainderCall)
+    return live_division(invocation);
+  if (invocation.name == ir::kHalfPairCall) define_half_pair(source_);
+  define_dot(source_, invocation.name);
+  if (invocation.name == ir::kMatrixProductCall) {
+    const std::string& unit = arguments[0].as<StringImm>()->value;
+    define_matrix_unit(source_, unit);
+    Arguments operands = {"exchange"};
+    for (const Expr& argument : std::span(arguments).subspan(1))
+      operands.push_back(bare(source_.whole(print(argument))));
+    return source_.declare(type, fmt::format("{}({})", unit, fmt::join(operands, ", ")));
   }
+  if (invocation.name == kBlockReadCall) return block_read(*arguments[0].as<Load>());
+  // Every thread must take part, so the shuffle may not end up in one arm of a `?:`.
+  if (invocation.name == ir::kShuffleCall) return source_.hold(subgroup_shuffle(invocation));
+  if (invocation.name == ir::kExactProductCall || invocation.name == ir::kExactQuotientCall)
+    return function(type, define_exact(source_, invocation.name, type.element_of()), arguments);
   if (invocation.name.starts_with("sigmoid_f")) {
     const Expr one = make_one(type);
     return print(one / (Call::make(type, "exp_f", {-invocation.args[0]}, Call::PureExtern) + one));
   }
-  if (invocation.call_type == Call::PureExtern)
-    return function(type, invocation.name.substr(0, invocation.name.rfind("_f")), arguments);
+  if (invocation.call_type == Call::PureExtern) {
+    const std::string name = invocation.name.substr(0, invocation.name.rfind("_f"));
+    if (!source_.keeps_loops() || !is_long_function(name) || !is_vector_width(type.lanes()))
+      return function(type, name, arguments);
+    Arguments whole;
+    for (const Expr& argument : arguments) whole.push_back(bare(source_.whole(print(argument))));
+    return source_.declare(type, fmt::format("{}({})", define_in_turns(source_, name, type, whole.size()),
+                                             fmt::join(whole, ", ")));
+  }
   if (const Expr lowered = lower_intrinsic(&invocation); lowered.defined()) return print(lowered);
   refuse(&invocation);
 }
@@ -279,7 +463,11 @@ Term ExpressionPrinter::print(const Expr& expression) {
     return {type, integer_literal(source_, type, static_cast<int64_t>(op->value))};
   if (const auto* op = expression.as<FloatImm>()) return {type, float_literal(source_, type, op->value)};
   if (const auto* op = expression.as<Variable>()) return variables_.get(op->name);
-  if (const auto* op = expression.as<Add>()) return arithmetic("+", op->a, op->b);
+  if (const auto* op = expression.as<Add>()) {
+    const int64_t addend = type == Halide::Int(32) ? as_const_int(op->b).value_or(0) : 0;
+    return addend < 0 && addend != INT32_MIN ? arithmetic("-", op->a, static_cast<int>(-addend))
+                                             : arithmetic("+", op->a, op->b);
+  }
   if (const auto* op = expression.as<Sub>()) return arithmetic("-", op->a, op->b);
   if (const auto* op = expression.as<Mul>()) return arithmetic("*", op->a, op->b);
   if (const auto* op = expression.as<Div>()) return division(op->a, op->b, false);
@@ -300,16 +488,29 @@ Term ExpressionPrinter::print(const Expr& expression) {
   if (const auto* op = expression.as<Load>()) return load(*op);
   if (const auto* op = expression.as<Shuffle>()) return shuffle(*op);
   if (const auto* op = expression.as<Call>()) return call(*op);
-  if (const auto* op = expression.as<Reinterpret>())
+  if (const auto* op = expression.as<Reinterpret>()) {
+    const float constant = std::bit_cast<float>(static_cast<uint32_t>(as_const_uint(op->value).value_or(0)));
+    if (type == Halide::Float(32) && std::isinf(constant))
+      return {type, float_literal(source_, type, constant)};
     return function(type, "as_" + source_.type_name(type.element_of()), {op->value});
-  if (const auto* op = expression.as<Broadcast>())
-    return {type, {}, Arguments(op->lanes, source_.hold(print(op->value)).text)};
+  }
+  if (const auto* op = expression.as<Broadcast>()) {
+    const Term one = print(op->value);
+    const auto* element = op->value.as<Load>();
+    const bool is_cheap =
+        is_const(op->value) || (element != nullptr && arrays.at(element->name).space == Space::Private);
+    return {type, {}, Arguments(op->lanes, (is_cheap ? one : source_.hold(one)).text)};
+  }
   if (const auto* op = expression.as<Ramp>()) {
     const std::string base = source_.hold(print(op->base)).text;
     const std::string stride = source_.hold(print(op->stride)).text;
     Term result{type, {}, {base}};
-    for (int lane = 1; lane < op->lanes; ++lane)
-      result.lanes.push_back(fmt::format("({} + {} * {})", base, lane, stride));
+    for (int lane = 1; lane < op->lanes; ++lane) {
+      result.lanes.push_back(!is_const(op->stride) ? fmt::format("({} + {} * {})", base, lane, stride)
+                             : is_const(op->base)
+                                 ? print(simplify(op->base + op->stride * lane)).text
+                                 : operation(base, "+", print(simplify(op->stride * lane)).text));
+    }
     return result;
   }
   // How Halide asks whether all lanes pass a guard whose extreme lane it cannot tell.

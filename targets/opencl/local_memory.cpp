@@ -1,9 +1,6 @@
-#include "targets/opencl/local_memory.hpp"
+#include "targets/opencl/passes.hpp"
 
 #include <algorithm>
-#include <set>
-
-#include "ir/indexing.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -12,32 +9,15 @@ using namespace Halide::Internal;
 
 Stmt barrier() { return Evaluate::make(Call::make(Halide::Int(32), kBarrierCall, {}, Call::Extern)); }
 
-/// What a statement does with local memory.
-class Accesses : public IRVisitor {
- public:
-  Accesses(const Stmt& statement, const LocalArrays& arrays) : arrays_(arrays) { statement.accept(this); }
-
-  std::set<std::string> reads, writes;
-  bool has_thread_loop = false;
-
- private:
-  using IRVisitor::visit;
-
-  void visit(const Load* load) override {
-    if (arrays_.contains(load->name)) reads.insert(load->name);
-    IRVisitor::visit(load);
+/// The local arrays that a statement loads from, or stores to.
+template <typename Access>
+std::set<std::string> arrays_in(const Stmt& statement, const LocalArrays& arrays) {
+  std::set<std::string> names;
+  for (const Access* access : nodes_in<Access>(statement)) {
+    if (arrays.contains(access->name)) names.insert(access->name);
   }
-  void visit(const Store* store) override {
-    if (arrays_.contains(store->name)) writes.insert(store->name);
-    IRVisitor::visit(store);
-  }
-  void visit(const For* loop) override {
-    has_thread_loop |= loop->for_type == ForType::GPUThread;
-    IRVisitor::visit(loop);
-  }
-
-  const LocalArrays& arrays_;
-};
+  return names;
+}
 
 class ArrayLayout : public IRMutator {
  public:
@@ -53,8 +33,7 @@ class ArrayLayout : public IRMutator {
 
   Stmt visit(const Allocate* allocation) override {
     if (allocation->memory_type != Halide::MemoryType::GPUShared) return IRMutator::visit(allocation);
-    int elements = 1;
-    for (const Expr& extent : allocation->extents) elements *= constant_extent(extent, allocation->name);
+    const int elements = allocation->constant_allocation_size();
     LocalArray array{allocation->type, ir::round_up(elements, 4), double_buffer_ && in_serial_loop_, top_};
     array.end = top_ + ir::round_up(array.elements * array.type.bytes() * (array.doubled ? 2 : 1), 32);
     arrays_[allocation->name] = array;
@@ -68,57 +47,36 @@ class ArrayLayout : public IRMutator {
   int64_t top_ = 0;
 };
 
-/// Cuts each store to local memory in two: into a register, and from there to its place.
-class SplitStores : public IRMutator {
- public:
-  enum class Half { Fetch, Commit };
-  SplitStores(Half half, const LocalArrays& arrays) : half_(half), arrays_(arrays) {}
+using Registers = std::vector<std::pair<std::string, Halide::Type>>;
 
-  std::vector<std::pair<std::string, Halide::Type>> registers;
-
- private:
-  using IRMutator::visit;
-
-  Stmt visit(const Store* store) override {
-    if (!arrays_.contains(store->name)) return store;
-    const Halide::Type type = store->value.type();
-    const std::string name = "fetched" + std::to_string(registers.size());
-    registers.emplace_back(name, type);
+/// One half of each store to local memory: into a register if `fetches`, or else from there to its place.
+Stmt half_of_stores(const Stmt& fill, bool fetches, const LocalArrays& arrays, Registers& registers) {
+  registers.clear();
+  return rewrite<Store>(fill, [&](const Store& store) -> Stmt {
+    if (!arrays.contains(store.name)) return &store;
+    const auto [name, type] =
+        registers.emplace_back("fetched" + std::to_string(registers.size()), store.value.type());
     const Expr whole = type.is_vector() ? Ramp::make(0, 1, type.lanes()) : Expr(0);
-    if (half_ == Half::Fetch) return Store::make(name, store->value, whole, {}, store->predicate, {0, 0});
+    if (fetches) return Store::make(name, store.value, whole, {}, store.predicate, {0, 0});
     const Expr value = Load::make(type, name, whole, {}, {}, const_true(type.lanes()), {0, 0});
-    return Store::make(store->name, value, store->index, {}, store->predicate, store->alignment);
-  }
-
-  Half half_;
-  const LocalArrays& arrays_;
-};
+    return Store::make(store.name, value, store.index, {}, store.predicate, store.alignment);
+  });
+}
 
 /// Sends accesses to a doubled array to the copy that belongs to this step.
-class AlternateCopies : public IRMutator {
- public:
-  AlternateCopies(Expr step, const LocalArrays& arrays) : step_(std::move(step)), arrays_(arrays) {}
-
- private:
-  using IRMutator::visit;
-
-  Expr moved(const std::string& name, const Expr& index) const {
-    const auto array = arrays_.find(name);
-    return array != arrays_.end() && array->second.doubled ? index + step_ % 2 * array->second.elements
-                                                           : index;
-  }
-  Expr visit(const Load* load) override {
-    return Load::make(load->type, load->name, moved(load->name, mutate(load->index)), load->image,
-                      load->param, load->predicate, {});
-  }
-  Stmt visit(const Store* store) override {
-    return Store::make(store->name, mutate(store->value), moved(store->name, store->index), store->param,
-                       store->predicate, {});
-  }
-
-  Expr step_;
-  const LocalArrays& arrays_;
-};
+Stmt alternate_copies(const Stmt& body, const Expr& step, const LocalArrays& arrays) {
+  const auto moved = [&](const auto& access) {
+    const auto array = arrays.find(access.name);
+    return array != arrays.end() && array->second.doubled ? access.index + step % 2 * array->second.elements
+                                                          : access.index;
+  };
+  const Stmt reading = rewrite<Load>(body, [&](const Load& load) {
+    return Load::make(load.type, load.name, moved(load), load.image, load.param, load.predicate, {});
+  });
+  return rewrite<Store>(reading, [&](const Store& store) {
+    return Store::make(store.name, store.value, moved(store), store.param, store.predicate, {});
+  });
+}
 
 void append_sequence(const Stmt& statement, std::vector<Stmt>& sequence) {
   if (const auto* block = statement.as<Block>()) {
@@ -146,21 +104,21 @@ class Prefetcher : public IRMutator {
     std::vector<Stmt> sequence;
     append_sequence(loop->body, sequence);
     const auto first_use = std::ranges::find_if(
-        sequence, [&](const Stmt& part) { return !Accesses(part, arrays_).reads.empty(); });
+        sequence, [&](const Stmt& part) { return !arrays_in<Load>(part, arrays_).empty(); });
     if (first_use == sequence.begin() || first_use == sequence.end()) return IRMutator::visit(loop);
 
     const Stmt fill = Block::make({sequence.begin(), first_use});
-    SplitStores fetcher(SplitStores::Half::Fetch, arrays_);
-    const Stmt fetch = fetcher.mutate(fill);
-    const Expr step = Variable::make(Halide::Int(32), loop->name);
+    Registers registers;
+    const Stmt fetch = half_of_stores(fill, true, arrays_, registers);
+    const Expr step = ir::counter(loop->name);
     const Stmt body =
-        Block::make({SplitStores(SplitStores::Half::Commit, arrays_).mutate(fill), barrier(),
+        Block::make({half_of_stores(fill, false, arrays_, registers), barrier(),
                      IfThenElse::make(step + 1 < loop->extent, substitute(loop->name, step + 1, fetch)),
                      Block::make({first_use, sequence.end()})});
     Stmt result = Block::make(substitute(loop->name, 0, fetch),
                               For::make(loop->name, 0, loop->extent, loop->for_type, loop->partition_policy,
-                                        loop->device_api, AlternateCopies(step, arrays_).mutate(body)));
-    for (const auto& [name, type] : fetcher.registers) {
+                                        loop->device_api, alternate_copies(body, step, arrays_)));
+    for (const auto& [name, type] : registers) {
       result = Allocate::make(name, type.element_of(), Halide::MemoryType::Register, {type.lanes()},
                               const_true(), result);
     }
@@ -182,14 +140,12 @@ class BarrierInserter : public IRMutator {
       pending_ = {};
       return statement;
     }
-    const Accesses accesses(statement, arrays_);
     const auto* loop = statement.as<For>();
-    if (loop != nullptr && loop->for_type == ForType::GPUThread) return after_hazards(statement, accesses);
+    if (loop != nullptr && loop->for_type == ForType::GPUThread) return after_hazards(statement);
     // A store with no loop over threads round it is where Halide removed a loop over one.
     if (statement.as<Store>() != nullptr) {
       return after_hazards(For::make("only_thread", 0, 1, ForType::GPUThread, Halide::Partition::Never,
-                                     Halide::DeviceAPI::None, statement),
-                           accesses);
+                                     Halide::DeviceAPI::None, statement));
     }
     if (loop != nullptr && loop->for_type == ForType::Serial) {
       // A step follows either what came before the loop, or the step before it.
@@ -218,7 +174,8 @@ class BarrierInserter : public IRMutator {
     return false;
   }
 
-  Stmt after_hazards(const Stmt& phase, const Accesses& accesses) {
+  Stmt after_hazards(const Stmt& phase) {
+    const Pending accesses{arrays_in<Load>(phase, arrays_), arrays_in<Store>(phase, arrays_)};
     const bool hazard = overlap(accesses.reads, pending_.writes) ||
                         overlap(accesses.writes, pending_.reads) || overlap(accesses.writes, pending_.writes);
     if (hazard) pending_ = {};
@@ -242,7 +199,8 @@ Stmt prefetch_local_arrays(const Stmt& body, const LocalArrays& arrays) {
 }
 
 Stmt insert_barriers(const Stmt& body, const LocalArrays& arrays) {
-  if (arrays.empty() || !Accesses(body, arrays).has_thread_loop) return body;
+  if (arrays.empty() || std::ranges::count(nodes_in<For>(body), ForType::GPUThread, &For::for_type) == 0)
+    return body;
   return BarrierInserter(arrays).mutate(body);
 }
 

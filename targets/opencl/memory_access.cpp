@@ -14,15 +14,27 @@ bool converts_half(const Source& source, const Array& array) {
 
 std::string lane_index(const Place& place, int lane) {
   if (place.constant) return std::to_string(*place.constant + lane);
-  if (!place.dense) return place.index.lane(lane);
-  return lane == 0 ? place.index.text : fmt::format("({} + {})", place.index.text, lane);
+  if (!place.dense) return bare(place.index.lane(lane));
+  return bare(lane == 0 ? place.index.text : operation(place.index.text, "+", std::to_string(lane)));
+}
+
+/// A pointer to the first lane.
+std::string first_address(const Place& place) {
+  if (place.constant.value_or(0) < 0)
+    return operation(place.array.name, "-", std::to_string(-*place.constant));
+  return place.constant == 0 ? place.array.name : operation(place.array.name, "+", place.index.text);
+}
+
+std::string subscripted(const Array& array, const std::string& index) {
+  return array.is_single ? array.name : fmt::format("{}[{}]", array.name, index);
 }
 
 std::string element(const Place& place, int lane) {
   const Array& array = place.array;
-  if (array.lanes == 1) return fmt::format("{}[{}]", array.name, lane_index(place, lane));
+  if (array.lanes == 1) return subscripted(array, lane_index(place, lane));
   const int64_t index = *place.constant + lane;
-  return fmt::format("{}[{}].s{:x}", array.name, index / array.lanes, index % array.lanes);
+  return fmt::format("{}.s{:x}", subscripted(array, std::to_string(index / array.lanes)),
+                     index % array.lanes);
 }
 
 /// The whole vector as something that can be read and assigned, where there is such a thing.
@@ -31,11 +43,11 @@ std::optional<std::string> vector_element(Source& source, const Place& place) {
   if (!place.aligned || !is_vector_width(place.lanes) || converts_half(source, array)) return std::nullopt;
   if (array.space == Space::Private) {
     if (array.lanes != place.lanes) return std::nullopt;
-    return fmt::format("{}[{}]", array.name, *place.constant / place.lanes);
+    return subscripted(array, std::to_string(*place.constant / place.lanes));
   }
-  return fmt::format("(*({} {}{}*)({} + {}))", array.space == Space::Local ? "__local" : "__global",
+  return fmt::format("*({} {}{}*){}", array.space == Space::Local ? "__local" : "__global",
                      array.writable ? "" : "const ", source.type_name(array.type.with_lanes(place.lanes)),
-                     array.name, place.index.text);
+                     first_address(place));
 }
 
 bool is_one_access(const Place& place) {
@@ -46,17 +58,26 @@ const char* image_suffix(const Source& source, const Array& array) {
   return array.type.bits() == 16 && source.half_arithmetic() ? "h" : "f";
 }
 
+std::string coordinates(const Place& place, int lane) {
+  return fmt::format("(int2)({}, {})", bare(place.texel.lane(lane)), bare(place.row.lane(lane)));
+}
+
+/// Without a sampler, Mesa's Adreno compiler keeps the coordinates as integers and halves as halves.
 std::string read_texel(Source& source, const Place& place, int lane) {
-  source.require(
-      "__constant sampler_t texels = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;");
-  return fmt::format("read_image{}({}, texels, (int2)({}, {}))", image_suffix(source, place.array),
-                     place.array.name, place.texel.lane(lane), place.row.lane(lane));
+  if (place.may_miss) {
+    source.require(
+        "__constant sampler_t bordered = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | "
+        "CLK_FILTER_NEAREST;");
+  }
+  return fmt::format("read_image{}({}, {}{})", image_suffix(source, place.array), place.array.name,
+                     place.may_miss ? "bordered, " : "", coordinates(place, lane));
 }
 
 }  // namespace
 
 std::string read_lane(Source& source, const Place& place, int lane) {
   if (place.array.space == Space::Image) {
+    if (place.constant) return fmt::format("{}.s{}", read_texel(source, place, lane), *place.constant + lane);
     const std::string type = source.type_name(place.array.type);
     source.require(fmt::format(
         "{0} {0}_lane({0}4 v, int i) {{ return (i & 2) ? ((i & 1) ? v.w : v.z) : ((i & 1) ? v.y : v.x); }}",
@@ -72,48 +93,60 @@ std::string read_lane(Source& source, const Place& place, int lane) {
 std::string write_lane(Source& source, const Place& place, int lane, const std::string& value) {
   if (place.array.space == Space::Image) throw InternalError("an image is written by less than a texel");
   if (converts_half(source, place.array))
-    return fmt::format("vstore_half({}, {}, {});", value, lane_index(place, lane), place.array.name);
-  return fmt::format("{} = {};", element(place, lane), value);
+    return fmt::format("vstore_half({}, {}, {});", bare(value), lane_index(place, lane), place.array.name);
+  return assignment(element(place, lane), value);
+}
+
+std::optional<std::string> read_whole(Source& source, const Place& place) {
+  const Array& array = place.array;
+  if (array.space == Space::Image)
+    return place.aligned ? std::optional(read_texel(source, place, 0)) : std::nullopt;
+  if (place.lanes == 1) return read_lane(source, place, 0);
+  if (auto whole = vector_element(source, place)) return whole;
+  if (!is_one_access(place)) return std::nullopt;
+  const char* function = !converts_half(source, array) ? "vload"
+                         : place.aligned               ? "vloada_half"
+                                                       : "vload_half";
+  return fmt::format("{}{}(0, {})", function, place.lanes, bare(first_address(place)));
 }
 
 Term read(Source& source, const Place& place) {
   const Array& array = place.array;
-  const Halide::Type type = array.type.with_lanes(place.lanes);
-  if (place.lanes == 1) return {type, read_lane(source, place, 0)};
-  if (array.space == Space::Image) {
-    if (place.aligned) return source.declare(type, read_texel(source, place, 0));
-  } else if (const auto whole = vector_element(source, place)) {
-    return array.space == Space::Private ? Term{type, *whole} : source.declare(type, *whole);
-  } else if (is_one_access(place)) {
-    const char* function = !converts_half(source, array) ? "vload"
-                           : place.aligned               ? "vloada_half"
-                                                         : "vload_half";
-    return source.declare(
-        type, fmt::format("{}{}(0, {} + {})", function, place.lanes, array.name, place.index.text));
+  Term term{array.type.with_lanes(place.lanes)};
+  if (const auto whole = read_whole(source, place)) {
+    if (array.space == Space::Private || place.lanes == 1) return {term.type, *whole};
+    return array.writable ? source.declare(term.type, *whole) : source.declare_once(term.type, *whole);
   }
-  Term term{type};
   for (int lane = 0; lane < place.lanes; ++lane) term.lanes.push_back(read_lane(source, place, lane));
-  return term;
+  return place.lanes == 1 ? Term{term.type, term.lanes[0]} : term;
 }
 
 void write(Source& source, const Place& place, const Term& value) {
   const Array& array = place.array;
   if (array.space == Space::Image && place.aligned) {
-    source.line(fmt::format("write_image{}({}, (int2)({}, {}), {});", image_suffix(source, array), array.name,
-                            place.texel.lane(0), place.row.lane(0), source.whole(value)));
+    std::string texel = bare(source.whole(value));
+    // An image of halves may round floats toward zero.
+    if (converts_half(source, array)) {
+      source.require(
+          "float4 nearest_halves(float4 v) { ushort4 h; vstore_half4(v, 0, (half*)&h); return vload_half4(0, "
+          "(half*)&h); }");
+      texel = fmt::format("nearest_halves({})", texel);
+    }
+    source.line(fmt::format("write_image{}({}, {}, {});", image_suffix(source, array), array.name,
+                            coordinates(place, 0), texel));
     return;
   }
   if (place.lanes > 1 && array.space != Space::Image) {
     if (const auto whole = vector_element(source, place)) {
-      source.line(fmt::format("{} = {};", *whole, source.whole(value)));
+      source.line(assignment(*whole, source.whole(value)));
       return;
     }
     if (is_one_access(place)) {
       const char* function = !converts_half(source, array) ? "vstore"
                              : place.aligned               ? "vstorea_half"
                                                            : "vstore_half";
-      source.line(fmt::format("{}{}({}, 0, {} + {});", function, place.lanes, source.whole(value), array.name,
-                              place.index.text));
+      source.line(fmt::format("{}{}({}, 0, {});", function, place.lanes, bare(source.whole(value)),
+                              bare(first_address(place))));
       return;
     }
   }

@@ -14,6 +14,8 @@ struct Array {
   bool writable = true;
   /// Private memory is declared as an array of vectors of this many lanes.
   int lanes = 1;
+  /// If there is only one of them, it is a plain variable.
+  bool is_single = false;
 };
 
 /// Where a load or store goes, with its index already printed.
@@ -30,8 +32,12 @@ struct Place {
   Term texel, row;
   /// The first lane's index, if it is a constant and the lanes are dense.
   std::optional<int64_t> constant;
+  /// Whether a read of an image may fall on its border of zeros.
+  bool may_miss = false;
 };
 
+/// The expression for all the lanes, where one access reads them.
+std::optional<std::string> read_whole(Source& source, const Place& place);
 Term read(Source& source, const Place& place);
 void write(Source& source, const Place& place, const Term& value);
 

@@ -3,6 +3,7 @@
 
 #include <Halide.h>
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -27,19 +28,34 @@ struct Term {
   bool is_uniform() const;
 };
 
+/// Without the parentheses round the whole of it.
+std::string bare(const std::string& text);
+/// `left symbol right` in parentheses, and with no others that C's precedence makes needless.
+std::string operation(const std::string& left, std::string_view symbol, const std::string& right);
+/// `target = value;`, or with `+=` where that says the same.
+std::string assignment(const std::string& target, const std::string& value);
+
 /// Names come from a counter, so that equal kernels have the same text whatever Halide called things.
 class Source {
  public:
   /// Without `half_arithmetic` a float16 value is held in a float, and only memory holds halves.
-  explicit Source(bool half_arithmetic) : half_arithmetic_(half_arithmetic) {}
+  Source(bool half_arithmetic, bool keeps_loops)
+      : half_arithmetic_(half_arithmetic), keeps_loops_(keeps_loops) {}
+
+  bool keeps_loops() const { return keeps_loops_; }
+  /// A number that Mesa cannot see through. It unrolls any short loop whose length it knows, whatever the
+  /// pragma and at any cost in spills.
+  std::string opaque(int number);
 
   bool half_arithmetic() const { return half_arithmetic_; }
   std::string type_name(Halide::Type type);
   /// The element type of a buffer.
   std::string storage_name(Halide::Type type);
-  std::string new_name(char prefix) { return prefix + std::to_string(names_++); }
+  std::string new_name(const std::string& stem) { return stem + std::to_string(names_[stem]++); }
 
   void line(const std::string& text);
+  /// If the next line assigns to it, the two become one.
+  void declare_variable(Halide::Type type, const std::string& name);
   void open(const std::string& heading);
   void close();
   /// Adds a line or a function before the kernel, once.
@@ -50,6 +66,8 @@ class Source {
 
   /// Declares a constant with this value.
   Term declare(Halide::Type type, const std::string& value);
+  /// The same for a value that never changes. One that is still in scope is used again.
+  Term declare_once(Halide::Type type, const std::string& value);
   /// A term that is cheap to repeat, and that later stores do not change.
   Term hold(const Term& term);
   /// The term as one expression of its own type.
@@ -59,11 +77,14 @@ class Source {
   const std::string& body() const { return body_; }
 
  private:
-  bool half_arithmetic_;
+  /// The variable that the last line declared.
+  std::string unset_;
+  bool half_arithmetic_, keeps_loops_;
   std::set<std::string> required_;
   std::string preamble_, body_;
-  int depth_ = 1;
-  int names_ = 0;
+  std::map<std::string, int> names_;
+  /// For each open block, what `declare_once` has declared in it.
+  std::vector<std::map<std::string, Term>> blocks_{1};
 };
 
 }  // namespace tilewright::targets

@@ -44,7 +44,7 @@ class CompilingWithRecords : public testing::Test {
   Search search{{{task.spaces, task.blank.extents,
                   [this](const Choice& choice) {
                     return choice == task.incumbent.choice ? std::nullopt
-                                                           : estimate_cycles(task.workload, target, choice);
+                                                           : estimator(task.workload, target)(choice);
                   }}},
                 {},
                 Strategy::Random,

@@ -22,13 +22,6 @@ class ScratchFolder {
 
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
 
-  /// 0, 1, 2 and so on. The count is in the folder, so that forked processes share it.
-  size_t count_call() const {
-    size_t number = 0;
-    while (!std::filesystem::create_directory(path_ / std::to_string(number))) ++number;
-    return number;
-  }
-
  private:
   std::filesystem::path path_;
 };

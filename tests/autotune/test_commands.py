@@ -15,7 +15,7 @@ import onnx
 import pytest
 
 from bench.tuning import make_workload
-from tests.cli.support import BIN
+from tests.cli.support import BIN, ROOT
 
 
 def start(*words):
@@ -155,6 +155,33 @@ def test_a_stopped_run_keeps_its_trials_and_the_next_resumes(model, tmp_path, st
     assert len(
         {json.dumps([trial[key] for key in ("workload", "schedule", "config")]) for trial in trials}
     ) == len(trials)
+
+
+def journal_mode(db):
+    with closing(sqlite3.connect(db)) as connection:
+        return connection.execute("PRAGMA journal_mode").fetchone()[0]
+
+
+def test_a_database_that_is_written_does_without_wal(model, tmp_path):
+    shutil.copyfile(ROOT / "tests/fixtures/version1/records.db", tmp_path / "old.db")
+    before = exported(tmp_path / "old.db")
+    assert journal_mode(tmp_path / "old.db") == "wal"
+    for db in tmp_path / "old.db", tmp_path / "new.db":
+        run("tune", model, "--target", "cpu", "--trials", 1, "--db", db)
+        assert journal_mode(db) == "delete"
+    assert exported(tmp_path / "old.db")[: len(before)] == before
+
+
+def test_tuning_reads_only_the_latest_records_of_other_workloads(model, tmp_path):
+    flags = [model, "--target", "cpu", "--trials", 1, "--db", tmp_path / "r.db"]
+    run("tune", *flags)
+    with closing(sqlite3.connect(tmp_path / "r.db")) as connection, connection:
+        _, workload, device, library, at, line, _ = connection.execute("SELECT * FROM records").fetchone()
+        # Reading the first of them would fail.
+        lines = ["unreadable", *(line.replace(workload, f"{number:032x}") for number in range(5000))]
+        rows = [(str(number), str(number), device, library, at, text) for number, text in enumerate(lines)]
+        connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
+    assert report("tune", *flags)["trials"] == 1
 
 
 def test_two_tuners_share_a_database(model, tmp_path):

@@ -2,12 +2,11 @@
 #include "autotune/tuner.hpp"
 
 #include <gmock/gmock.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <set>
 
-#include "autotune/duel.hpp"
+#include "autotune/faults.hpp"
+#include "autotune/paired_timing.hpp"
 #include "autotune/record_source.hpp"
 #include "autotune/scratch_folder.hpp"
 #include "autotune/small_model.hpp"
@@ -51,13 +50,13 @@ Measurement third_is_best(int kernel, int /*visit*/, bool /*whole_model*/) {
 
 class Tuning : public testing::Test {
  protected:
-  TuneResult tune(const Behaviour& behaviour, int lanes = 1) {
-    const Rig rig{lanes,
-                  [&](const Package& package, const Trial& trial) {
-                    return simulation.measure(package, trial, behaviour);
-                  },
-                  [](const std::function<void()>& work) { work(); }, [] {}};
-    return tune_model(model, {&target, 1}, rig, database, options);
+  TuneResult tune(const Behaviour& behaviour, int workers = 1) {
+    const DevicePool pool{workers,
+                          [&](const Package& package, const Trial& trial) {
+                            return simulation.measure(package, trial, behaviour);
+                          },
+                          [](const std::function<void()>& work) { work(); }, [] {}};
+    return tune_model(model, {&target, 1}, pool, database, options);
   }
 
   Choice compiled_choice() {
@@ -151,17 +150,17 @@ TEST_F(Tuning, OnAProcessorAWinnerMustAlsoWinInsideTheModel) {
   EXPECT_EQ(compiled_choice(), simulation.kernels.at(0));
 }
 
-TEST(Duel, RefutesOnlyTheStepsThatDidNotGetFaster) {
+TEST(PairedTiming, RefutesOnlyTheStepsThatDidNotGetFaster) {
   const auto profile = [](std::vector<double> steps) {
     return Measurement{.step_milliseconds = std::move(steps)};
   };
   // The second round's tuned model met a busy machine. Step 2 wins only when the earlier model meets one.
-  const Duel duel{.rounds = {{profile({10, 10, 10}), profile({9, 10.5, 10.5})},
-                             {profile({10, 10, 12}), profile({18, 21, 11})},
-                             {profile({15, 10, 15}), profile({13, 10.5, 13})}}};
-  EXPECT_FALSE(duel.refutes(std::vector<size_t>{0}));
-  EXPECT_TRUE(duel.refutes(std::vector<size_t>{1}));
-  EXPECT_TRUE(duel.refutes(std::vector<size_t>{2}));
+  const PairedTiming timing{.rounds = {{profile({10, 10, 10}), profile({9, 10.5, 10.5})},
+                                       {profile({10, 10, 12}), profile({18, 21, 11})},
+                                       {profile({15, 10, 15}), profile({13, 10.5, 13})}}};
+  EXPECT_FALSE(timing.refutes(std::vector<size_t>{0}));
+  EXPECT_TRUE(timing.refutes(std::vector<size_t>{1}));
+  EXPECT_TRUE(timing.refutes(std::vector<size_t>{2}));
 }
 
 TEST_F(Tuning, ACancelledRunKeepsItsTrialsAndTheNextResumes) {
@@ -187,14 +186,7 @@ TEST_F(Tuning, ACancelledRunKeepsItsTrialsAndTheNextResumes) {
 
 TEST_F(Tuning, GoesOnWhenLoweringThrowsCrashesOrHangs) {
   options.trials.timeout_seconds = 3;
-
-  options.generate = [&](const Workload& workload, const Target& on, const Choice& choice) {
-    const size_t number = folder.count_call();
-    if (number == 1) throw InternalError("no such loop");
-    if (number == 2) std::raise(SIGKILL);
-    if (number == 3) pause();
-    return build_workload(workload, on, choice);
-  };
+  options.trials.builder = faulty_builder("lowering", folder);
   const TuneResult result = tune(third_is_best);
   EXPECT_EQ(result.trials, 6);
   EXPECT_EQ(result.rejected, 3);
@@ -206,9 +198,9 @@ TEST_F(Tuning, GoesOnWhenLoweringThrowsCrashesOrHangs) {
   EXPECT_EQ(result.verdict, TuneVerdict::Improved);
 }
 
-TEST_F(Tuning, LanesNeverTryTheSameCandidate) {
+TEST_F(Tuning, WorkersNeverTryTheSameCandidate) {
   options.trials.max_trials = 16;
-  EXPECT_EQ(tune(third_is_best, /*lanes=*/4).trials, 16);
+  EXPECT_EQ(tune(third_is_best, /*workers=*/4).trials, 16);
   EXPECT_EQ(simulation.kernels.size(), 16);
 }
 

@@ -8,7 +8,8 @@ import pytest
 from bench.accuracy import DETECTIONS, FP32_TOLERANCE, QUANTISED_TOLERANCE, error_of
 from bench.contenders import Contender, Row, race
 from bench.results import MAIN_PEER, UNTUNED, Outcome, summarise
-from bench.works import PUBLIC_MODELS, Kind, float_version, make_work
+from bench.work import Kind
+from bench.works import PUBLIC_MODELS, float_version, make_work
 
 needs_models = pytest.mark.skipif(not PUBLIC_MODELS.is_dir(), reason=f"{PUBLIC_MODELS} is missing")
 

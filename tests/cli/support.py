@@ -97,8 +97,14 @@ class Network:
 
 
 @contextlib.contextmanager
-def agent(*flags, command=(BIN / "tilewright-agent",), env=None):
+def agent(*flags, **options):
     """Gives the URL of an agent on loopback."""
+    with agent_process(*flags, **options) as (_, url):
+        yield url
+
+
+@contextlib.contextmanager
+def agent_process(*flags, command=(BIN / "tilewright-agent",), env=None):
     process = subprocess.Popen(
         [*command, "--port", "0", *flags],
         stdout=subprocess.PIPE,
@@ -106,7 +112,7 @@ def agent(*flags, command=(BIN / "tilewright-agent",), env=None):
         env=os.environ | TOKEN | (env or {}),
     )
     try:
-        yield process.stdout.readline().split()[-1]
+        yield process, process.stdout.readline().split()[-1]
     finally:
         process.kill()
         process.communicate()

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from bench.deployment import shipped_bytes
-from tests.cli.support import BIN, LIB, ROOT, TOKEN, agent, require_opencl, tilewright
+from tests.cli.support import BIN, LIB, ROOT, TOKEN, agent, as_json, require_opencl, tilewright
+from tests.relay_lite import quantized_cases
 
 
 def run_through_c(net, package, *how, program=(BIN / "run_package",)):
@@ -52,7 +53,9 @@ def test_a_package_for_another_processor_says_so(net, tmp_path, triple):
     assert "is for arm-64" in tilewright("bench", tmp_path / "arm.twp", status=3).stderr
 
 
-def test_aarch64_under_qemu(net, tmp_path):
+@pytest.fixture(scope="module")
+def aarch64():
+    """The cross-built tree, the folders of its libraries, and the command that runs its programs."""
     if not os.environ.get("TILEWRIGHT_FULL"):
         pytest.skip("the cross build takes minutes: scripts/test --full")
     if not shutil.which("aarch64-linux-gnu-g++") or not shutil.which("qemu-aarch64"):
@@ -63,7 +66,34 @@ def test_aarch64_under_qemu(net, tmp_path):
     folders += [sysroot / "usr/lib/aarch64-linux-gnu", sysroot / "lib/aarch64-linux-gnu"]
     search = ":".join(map(str, folders))
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={search}"]
+    return dist, search, qemu
 
+
+def emulated_agent(aarch64, folder, core="max"):
+    dist, _, qemu = aarch64
+    # An emulated program cannot start another by itself.
+    emulated = folder / "agent"
+    emulated.write_text(f'#!/bin/sh\nexec {" ".join(qemu)} -cpu {core} {dist}/bin/tilewright-agent "$@"\n')
+    emulated.chmod(0o755)
+    return agent(command=[emulated], env={"TILEWRIGHT_WORKER": str(emulated)})
+
+
+@pytest.mark.parametrize(("core", "instruction"), [("cortex-a53", "smull"), ("cortex-a76", "sdot")])
+def test_quantised_kernels_with_and_without_dot_products(aarch64, core, instruction, tmp_path):
+    with emulated_agent(aarch64, tmp_path, core) as url:
+        for make in (
+            quantized_cases.narrow_weights,
+            quantized_cases.coarse_products,
+            quantized_cases.byte_products,
+        ):
+            flags = [*make().saved(tmp_path), "--target", "cpu", "--remote", url]
+            for precision in ("fp32", "fp16"):
+                tilewright("check", *flags, "--precision", precision, env=TOKEN, cwd=tmp_path)
+        assert f"by {instruction}" in as_json("inspect", *flags, env=TOKEN)["kernels"][0]["reason"]
+
+
+def test_aarch64_under_qemu(aarch64, net, tmp_path):
+    dist, search, qemu = aarch64
     package, program = tmp_path / "arm.twp", tmp_path / "run_package"
     tilewright("compile", *net.arguments, "--target", "cpu -mtriple=aarch64-linux-gnu", "-o", package)
     linking = [
@@ -76,10 +106,9 @@ def test_aarch64_under_qemu(net, tmp_path):
     subprocess.run(["aarch64-linux-gnu-gcc", source, "-o", program, *linking], check=True)
     assert run_through_c(net, package, program=[*qemu, program]).returncode == 0
 
-    # An emulated program cannot start another by itself.
-    emulated = tmp_path / "agent"
-    emulated.write_text(f'#!/bin/sh\nexec {" ".join(qemu)} {dist}/bin/tilewright-agent "$@"\n')
-    emulated.chmod(0o755)
-    with agent(command=[emulated], env={"TILEWRIGHT_WORKER": str(emulated)}) as url:
+    with emulated_agent(aarch64, tmp_path) as url:
         net.assert_runs("--remote", url, model=package, env=TOKEN)
         tilewright("check", *net.arguments, "--target", "cpu", "--remote", url, env=TOKEN, cwd=tmp_path)
+        half = ["--target", "cpu", "--precision", "fp16", "--remote", url]
+        (output,) = as_json("check", *net.arguments, *half, env=TOKEN, cwd=tmp_path)["targets"][0]["outputs"]
+        assert 1e-5 < output["error"] < output["tolerance"]

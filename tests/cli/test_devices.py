@@ -13,7 +13,9 @@ from tests.cli.support import ROOT, as_json, require_opencl, save_model, tilewri
 def test_every_profile_gets_its_vendors_library():
     libraries = {"intel": "intel_gen9", "mali": "mali", "adreno": "adreno"}
     profiles = as_json("devices", "--profiles")["devices"]
-    assert len(profiles) >= 11
+    assert {"mali-g610-mesa", "mali-g720", "adreno-830", "intel-arc-a750"} <= {
+        each["id"] for each in profiles
+    }
     for profile in profiles:
         assert profile["target"] == libraries[profile["id"].split("-")[0]]
 

@@ -98,6 +98,19 @@ def test_a_built_kernels_lower_limit_leads_to_smaller_groups(net):
     )
 
 
+@pytest.mark.parametrize(("spills", "gives_way"), [("sum0[3]", True), ("nothing", False), ("sum0", False)])
+def test_a_kernel_with_private_memory_gives_way_to_one_without(tmp_path, spills, gives_way):
+    weights, x = np.random.default_rng(0).normal(size=(2, 256, 256)).astype(np.float32)
+    model = save_model(tmp_path / "m.onnx", [("MatMul", "dense", ["x", "w"])], [256, 256], {"w": weights})
+    np.savez(tmp_path / "in.npz", x=x)
+    tilewright("compile", model, "--target", "mali", "-o", "m.twp", env=faults(spill=spills), cwd=tmp_path)
+    (kernel,) = as_json("inspect", tmp_path / "m.twp", "--source")["kernels"]
+    assert ("private memory" in kernel["reason"]) == gives_way
+    assert ("sum0[3]" in kernel["source"]) != gives_way
+    tilewright("run", "m.twp", "--input", "in.npz", "-o", "out.npz", cwd=tmp_path)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")["y"], x @ weights, atol=1e-3)
+
+
 def test_launches_in_flight_are_capped(tmp_path):
     nodes = [("Neg", f"n{index}", [f"n{index - 1}" if index else "x"]) for index in range(101)]
     model = save_model(tmp_path / "long.onnx", nodes, [4])

@@ -14,7 +14,7 @@ import pytest
 
 from tests.cli.support import BIN, ROOT, as_json, require_opencl, tilewright
 
-VERSION_1 = ROOT / "tests/fixtures/version1"
+VERSION_1, VERSION_2 = ROOT / "tests/fixtures/version1", ROOT / "tests/fixtures/version2"
 
 
 def exported(db, **options):
@@ -145,6 +145,19 @@ def test_a_version_1_package_runs(package, tmp_path):
     assert_version_1_runs(package, tmp_path)
 
 
+@pytest.mark.parametrize("package", ["cpu.twp", "opencl.twp"])
+def test_a_version_2_package_runs(package, tmp_path):
+    if package == "opencl.twp":
+        require_opencl()
+    elif os.uname().machine != "x86_64":
+        pytest.skip("its code is for x86-64")
+    assert b'"scalars"' in (VERSION_2 / package).read_bytes()
+    tilewright("run", VERSION_2 / package, "--input", VERSION_2 / "inputs.npz", "-o", tmp_path / "out.npz")
+    np.testing.assert_allclose(
+        np.load(tmp_path / "out.npz")["y"], np.load(VERSION_2 / "expected.npz")["y"], atol=1e-4
+    )
+
+
 def test_a_version_1_package_still_checks_its_computed_indices(tmp_path):
     require_opencl()
     arguments = ["run", VERSION_1 / "indices.twp", "--input", tmp_path / "at.npy", "-o", tmp_path / "out.npz"]
@@ -168,3 +181,14 @@ def test_version_1_records_are_read_and_added_to(tmp_path):
     before = exported(db)
     tilewright("tune", VERSION_1 / "model.onnx", "--target", "cpu", "--trials", 2, "--db", db)
     assert exported(db) > before
+
+
+@pytest.mark.parametrize("variant", ["mali-g52", "opencl"])
+def test_a_version_2_package_with_variants_runs(variant, tmp_path):
+    require_opencl()
+    flags = ["--variant", variant, "--input", VERSION_2 / "inputs.npz", "-o", tmp_path / "out.npz"]
+    done = tilewright("run", VERSION_2 / "variants.twp", *flags, env={"TILEWRIGHT_CACHE_DIR": ""})
+    assert f"the variant {variant} runs" in done.stderr and "passed its self-test" in done.stderr
+    np.testing.assert_allclose(
+        np.load(tmp_path / "out.npz")["y"], np.load(VERSION_2 / "expected.npz")["y"], atol=1e-4
+    )

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 from tests.cli.support import ROOT, TOKEN, agent, faults, require_opencl, save_model, tilewright
+from tests.relay_lite.support import floats
+from tests.relay_lite.tflite_writer import layer, real, write_model
+from tests.relay_lite.varying_support import model_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Added to the commands that would take minutes.
@@ -34,15 +37,37 @@ def commands(page):
 def folder(tmp_path):
     """Holds the files that the pages name."""
     nodes = [("Conv", "conv", ["x", "w"]), ("Tanh", "squash", ["conv"])]
-    weights = np.eye(4).reshape(4, 4, 1, 1)
+    weights = np.eye(16).reshape(16, 16, 1, 1)
     shutil.copy(
-        save_model(tmp_path / "model.onnx", nodes, [1, 4, 8, 8], {"w": weights}), tmp_path / "resnet50.onnx"
+        save_model(tmp_path / "model.onnx", nodes, [1, 16, 8, 8], {"w": weights}), tmp_path / "resnet50.onnx"
     )
-    x = np.random.default_rng(0).standard_normal((1, 4, 8, 8), np.float32)
+    x = np.random.default_rng(0).standard_normal((1, 16, 8, 8), np.float32)
     for name in "in", "a", "b":
         np.savez(tmp_path / f"{name}.npz", x=x)
     np.savez(tmp_path / "expected.npz", y=np.tanh(x))
     shutil.copyfile(ROOT / "tests/fixtures/version1/records.db", tmp_path / "other.db")
+    for name, port in ("minilm", "input_ids"), ("prompt", "ids"), ("token", "ids"):
+        (tmp_path / f"{name}.onnx").write_bytes(
+            model_of(f"(int64[b, n] {port}) => (y) {{ y = Neg({port}) }}")
+        )
+    np.savez(tmp_path / "five_tokens.npz", input_ids=np.ones((1, 5), np.int64))
+    np.savez(tmp_path / "token.npz", ids=np.ones((1, 1), np.int64))
+    voice = """(int64[1, n] input) => (y) <int64 zero = {0}, int64 one = {1}> {
+        length = ReduceSum <keepdims = 0> (input)
+        "/Range_output_0" = Range(zero, length, one)
+        y = Neg("/Range_output_0")
+    }"""
+    (tmp_path / "voice.onnx").write_bytes(model_of(voice))
+    decoder = """(int64[1, n] input_ids, float[1, 3, p, 64] "past_key_values.0.key")
+        => (logits, "present.0.key") <int64[4] heads = {1, 3, 1, 64}, int64[2] around = {1, 3}> {
+        real = Cast <to = 1> (input_ids)
+        column = Unsqueeze(real, around)
+        keys = Expand(column, heads)
+        "present.0.key" = Concat <axis = 2> ("past_key_values.0.key", keys)
+        logits = MatMul("present.0.key", vocabulary)
+    }"""
+    (tmp_path / "decoder.onnx").write_bytes(model_of(decoder, vocabulary=floats(64, 32)))
+    write_model(tmp_path / "model.tflite", [layer("TANH", [real(4)])])
     return tmp_path
 
 
@@ -57,13 +82,18 @@ def test_the_commands_run(page, folder):
         for words in commands(page):
             words = [url if word == "localhost:9190" else word for word in words]
             environment = TOKEN | {"XDG_DATA_HOME": str(folder)}
-            tilewright(*words, *SHORTCUTS.get(words[0], []), env=environment, cwd=folder)
+            words, saved = (words[:-2], words[-1]) if ">" in words else (words, None)
+            done = tilewright(*words, *SHORTCUTS.get(words[0], []), env=environment, cwd=folder)
+            if saved:
+                (folder / saved).write_text(done.stdout)
 
 
-def test_the_python_page_runs(folder):
+@pytest.mark.parametrize("page", ["python.md", "litert.md"])
+def test_the_python_snippets_run(page, folder):
     require_opencl()
+    tilewright("compile", "model.tflite", "--target", "cpu", "-o", "model.twp", cwd=folder)
     setting = "import numpy as np\nimage = np.load('in.npz')['x']\n"
-    code = setting + "".join(blocks(ROOT / "docs/python.md", "python")).replace('budget="90s"', "trials=2")
+    code = setting + "".join(blocks(ROOT / "docs" / page, "python")).replace('budget="90s"', "trials=2")
     environment = os.environ | {"PYTHONPATH": ":".join(sys.path), "XDG_DATA_HOME": str(folder)}
     subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, check=True)
 
@@ -100,7 +130,10 @@ def test_troubleshooting_quotes_real_messages():
         "python",
     ]
     sources = [
-        path for layer in layers for path in (ROOT / layer).rglob("*") if path.suffix in (".cpp", ".py")
+        path
+        for layer in layers
+        for path in (ROOT / layer).rglob("*")
+        if path.suffix in (".cpp", ".hpp", ".py")
     ]
     # Adjacent literals are one string, and a field in braces is a name or a number.
     code = re.sub(r'"\s*\n\s*f?"', "", "".join(path.read_text() for path in sources)).replace('\\"', '"')

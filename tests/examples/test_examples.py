@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from examples.classify import MODEL
-from tests.cli.support import ROOT
+from tests.cli.support import ROOT, Network
 
 
 def run_example(name, *words):
@@ -32,13 +32,41 @@ def test_tuning_over_rpc():
     assert checked.startswith("agrees with the reference")
 
 
+def install_and_move(folder):
+    cmake = Path(sys.executable).with_name("cmake")
+    subprocess.check_call([cmake, "--install", ROOT / "build", "--prefix", folder / "first"])
+    return (folder / "first").rename(folder / "prefix")
+
+
 def test_a_separate_project_builds_against_the_installed_libraries(tmp_path):
-    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
-    subprocess.check_call([cmake, "--install", ROOT / "build", "--prefix", prefix])
+    cmake, prefix, build = (
+        Path(sys.executable).with_name("cmake"),
+        install_and_move(tmp_path),
+        tmp_path / "build",
+    )
     subprocess.check_call(
         [cmake, "-S", ROOT / "examples/embed", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"]
     )
     subprocess.check_call([cmake, "--build", build])
     assert subprocess.check_output([build / "app"], text=True).split() == ["321", "0"]
     assert "Halide" not in subprocess.check_output(["ldd", build / "app"], text=True)
-    subprocess.check_call([prefix / "bin" / "tilewright", "--version"])
+    for binary in prefix / "bin/tilewright", prefix / "lib/libtilewright-compiler.so", build / "make_package":
+        assert str(ROOT) not in subprocess.check_output(["ldd", binary], text=True)
+    net = Network(tmp_path)
+    subprocess.check_call([prefix / "bin/tilewright", "check", *net.arguments, "--target", "cpu"], env={})
+
+
+def test_the_runtime_component_has_every_header_that_it_needs(tmp_path):
+    cmake = Path(sys.executable).with_name("cmake")
+    subprocess.check_call(
+        [cmake, "--install", ROOT / "build", "--component", "runtime", "--prefix", tmp_path]
+    )
+    headers = tmp_path / "include/tilewright"
+    source = "".join(f'#include "{path}"\n' for path in headers.rglob("*.h*"))
+    subprocess.run(
+        ["g++", "-std=c++20", "-fsyntax-only", "-I", headers, "-xc++", "-"],
+        input=source,
+        text=True,
+        check=True,
+    )
+    assert (tmp_path / "lib/tilewright.jar").exists()

@@ -1,10 +1,9 @@
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from tests.cli.support import ROOT
-from tests.examples.test_examples import run_example
+from tests.examples.test_examples import install_and_move, run_example
 
 
 def test_a_new_operator_is_written_scheduled_and_tuned(tmp_path):
@@ -14,13 +13,13 @@ def test_a_new_operator_is_written_scheduled_and_tuned(tmp_path):
 
 
 def test_a_halide_operator_builds_against_the_installed_compiler(tmp_path):
-    cmake, prefix, build = Path(sys.executable).with_name("cmake"), tmp_path / "prefix", tmp_path / "build"
-    halide = Path(find_spec("halide").origin).parent / "lib64/cmake"
-    subprocess.check_call([cmake, "--install", ROOT / "build", "--prefix", prefix])
-    source = ROOT / "examples/halide_operator"
-    subprocess.check_call(
-        [cmake, "-S", source, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix};{halide}"]
+    cmake, prefix, build = (
+        Path(sys.executable).with_name("cmake"),
+        install_and_move(tmp_path),
+        tmp_path / "build",
     )
+    source = ROOT / "examples/halide_operator"
+    subprocess.check_call([cmake, "-S", source, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"])
     subprocess.check_call([cmake, "--build", build])
     output = subprocess.check_output([build / "blur"], text=True)
     assert "local copy of repeat_edge: 12x20" in output

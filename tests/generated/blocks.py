@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from tests.generated.operations import activation, bias, channels, grouping, pool, sliding, weights
 from tests.generated.sketch import Tensor, need
@@ -152,3 +152,67 @@ def quantised(s, x):
             y = s.add("QuantizeLinear", sums, *after)
         y, own = Tensor(y.name, y.shape, y.dtype, exact=False), after
     return s.add("DequantizeLinear", y, *own) if s.chance() else y
+
+
+def whole_numbers(s, x, highest):
+    """Exact values from 0 to `highest`, whose sums are exact too."""
+    need(x.exact)
+    steps = s.add("Mul", s.add("Clip", x, -2.0, 2.0), highest / 4)
+    return s.add("Add", s.add("Floor", steps), highest / 2)
+
+
+def rounded_average(s, x):
+    """A sum that is exact, the arithmetic that a compiler would fold into it, and a rounding."""
+    need(x.rank >= 2)
+    y = whole_numbers(s, x, s.pick(4.0, 16.0, 256.0))
+    if x.rank == 4 and s.chance(0.7):
+        filters = s.integers([channels(s), x.shape[1], 3, 3], 0, 1, np.float32)
+        y = s.add("Conv", y, filters, pads=[1] * 4)
+    else:
+        y = s.add("MatMul", y, s.integers([x.shape[-1], channels(s)], 0, 2, np.float32))
+    y = s.add("Div", y, s.pick(3.0, 7.0, 9.0, 41.0))
+    if s.chance(0.4):
+        y = s.add("Sub", s.add("Mul", y, s.pick(0.7, 3.0)), s.pick(7.0, 0.5))
+    kind = s.pick("Floor", "Ceil", "Round", "Cast", "GreaterOrEqual", "Equal")
+    if kind in ("GreaterOrEqual", "Equal"):
+        y = s.add(kind, y, float(s.between(1, 5)))
+    else:
+        y = s.add(kind, y, to=TensorProto.INT32 if kind == "Cast" else None)
+    # Back to values near 1, by a power of two.
+    return s.add("Mul", s.add("Cast", y, to=TensorProto.FLOAT), 2.0**-8)
+
+
+def masked_softmax(s, x):
+    """Rows may be all padding, except under a mild mask, which would round the scores that it keeps."""
+    need(x.rank >= 2)
+    lowest = s.pick(float(np.finfo(np.float32).min), -1e20, -1e4)
+    flags = s.integers([*(s.pick(1, n) for n in x.shape[:-1]), x.shape[-1]], 0, 1)
+    flags[..., 0] |= lowest == -1e4
+    keep, form = s.input(flags), s.pick("product", "where", "input")
+    if form == "where":
+        y = s.add("Where", s.add("Cast", keep, to=TensorProto.BOOL), x, lowest)
+    elif form == "input":
+        y = s.add("Add", x, s.input(np.float32((1 - flags) * lowest)))
+    else:
+        y = s.add(
+            "Add", x, s.add("Mul", s.add("Sub", 1.0, s.add("Cast", keep, to=TensorProto.FLOAT)), lowest)
+        )
+    return s.add("Softmax", y)
+
+
+def norm_of_outliers(s, x):
+    """A norm spelt in steps. As in a language model, a few channels are a thousand times the others."""
+    need(x.rank >= 2 and x.shape[-1] > 1)
+    y = s.add("Mul", x, np.float32(np.where(s.arrays.random(x.shape[-1]) < 0.2, 1000, 1)))
+    y = s.add("Add", y, s.floats([x.shape[-1]]))
+    squares = s.add("Pow", y, 2.0) if s.chance() else s.add("Mul", y, y)
+    root = s.add("Sqrt", s.add("Add", s.add("ReduceMean", squares, [-1]), 1.0))
+    return s.add("Div", y, root) if s.chance() else s.add("Mul", y, s.add("Reciprocal", root))
+
+
+def planar_winograd(s, _):
+    """A convolution wide enough for Winograd, which reads an input and writes an output as they lie."""
+    side = s.pick(12, 16, 19, 24)
+    x = s.input(s.floats([1, s.pick(32, 48, 64), side, side]))
+    y = layer(s, x, s.pick(32, 48, 64), 3)
+    return activation(s, y) if s.chance() else y

@@ -40,6 +40,10 @@ ODDS = {
     blocks.feed_forward: 2,
     blocks.conditional: 1,
     blocks.quantised: 12,
+    blocks.rounded_average: 8,
+    blocks.masked_softmax: 3,
+    blocks.norm_of_outliers: 2,
+    blocks.planar_winograd: 1,
 }
 
 

@@ -42,7 +42,7 @@ def write_case(seeds, folder, with_expected=False):
 
 
 def problem_with(seeds, target, level, binary=BINARY, flags=(), seconds=None, verb="check"):
-    """Why the graphs of these seeds fail their check; empty if they pass."""
+    """Why these seeds' graphs fail their check, or a kernel that took over 3 s to generate; else empty."""
     with tempfile.TemporaryDirectory() as folder:
         case = write_case(seeds, Path(folder), target == PEER)
         command = [
@@ -58,7 +58,9 @@ def problem_with(seeds, target, level, binary=BINARY, flags=(), seconds=None, ve
         )
     if done.returncode == 1:
         return "; ".join(json.loads(done.stdout)["targets"][0]["problems"])
-    return f"exit status {done.returncode}: {done.stderr.strip()}" if done.returncode else ""
+    if done.returncode:
+        return f"exit status {done.returncode}: {done.stderr.strip()}"
+    return "; ".join(line for line in done.stderr.splitlines() if line.endswith("s to generate"))
 
 
 def check_batch(options, deadline, batch):

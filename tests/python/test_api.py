@@ -201,3 +201,39 @@ def test_from_torch(scripted):
     assert source.training
     outputs = tw.Session(tw.compile(graph, "cpu")).run({"x": image})
     assert_close(outputs["y"], module.eval()(image).detach().numpy())
+
+
+def test_from_torch_with_ranges_and_state():
+    torch = pytest.importorskip("torch", reason="torch is optional, and too large for the default install")
+
+    class Mean(torch.nn.Module):
+        def forward(self, x, past):
+            present = torch.cat([past, x], 1)
+            return present.mean(1), present
+
+    graph = tw.from_torch(
+        Mean(),
+        {"x": torch.zeros(1, 2, 4), "past": torch.zeros(1, 3, 4)},
+        output_names=["y", "present"],
+        shapes={"x": (1, (1, 8), 4), "past": (1, (0, 16), 4)},
+        state={"past": "present"},
+    )
+    session, whole = tw.Session(tw.compile(graph, "cpu")), torch.randn(1, 6, 4).numpy()
+    for start, end in (0, 5), (5, 6):
+        assert_close(session.run({"x": whole[:, start:end]})["y"], whole[:, :end].mean(1))
+
+
+@pytest.mark.parametrize("scripted", [False, True])
+def test_from_torch_with_a_dict_of_inputs(scripted):
+    torch = pytest.importorskip("torch", reason="torch is optional, and too large for the default install")
+    if scripted and not hasattr(torch.jit, "trace"):
+        pytest.skip("this version of torch no longer makes TorchScript")
+
+    class Difference(torch.nn.Module):
+        def forward(self, first, second):
+            return first - 2 * second
+
+    inputs = {"second": torch.randn(3, 4), "first": torch.randn(3, 4)}
+    module = torch.jit.trace(Difference(), example_kwarg_inputs=inputs) if scripted else Difference()
+    outputs = tw.Session(tw.compile(tw.from_torch(module, inputs, output_names=["y"]), "cpu")).run(inputs)
+    assert_close(outputs["y"], Difference()(**inputs).numpy())

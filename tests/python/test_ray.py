@@ -22,20 +22,35 @@ def two_layers():
     return builder.finish()
 
 
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, on any system this stops Ray from looking for the machine's outside address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+def test_the_manual_gives_the_settings_of_these_tests():
+    manual = (Path(__file__).parents[2] / "docs/farms.md").read_text()
+    settings = [f"{name}={value}" for name, value in QUIET.items()]
+    for words in *settings, "ray_bootstrap_config.yaml", "--include-dashboard=false", "--node-ip-address":
+        assert words in manual
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     # Without this file, Ray asks the clouds' metadata addresses where it is, even with its statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    settings = TOKEN | {
-        "HOME": str(home),
-        "PYTHONPATH": ":".join(sys.path),
-        # Only /etc/hosts resolves names.
-        "RES_OPTIONS": "attempts:0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Despite its name, on any system this stops Ray from looking for the machine's outside address.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    }
+    settings = (
+        TOKEN
+        | QUIET
+        | {
+            "HOME": str(home),
+            "PYTHONPATH": ":".join(sys.path),
+            # Only /etc/hosts resolves names.
+            "RES_OPTIONS": "attempts:0",
+        }
+    )
     with pytest.MonkeyPatch.context() as patch, agent() as url:
         for name, value in settings.items():
             patch.setenv(name, value)

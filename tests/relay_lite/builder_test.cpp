@@ -72,7 +72,7 @@ TEST(Builder, MultipliesDequantisedOperandsAsIntegers) {
                  {builder.constant(floats({2, 1}, {1, 10})), builder.scalar(0, DType::Int8)});
   builder.output("y", matmul(x, transpose(weights, {1, 0})));
   const Graph graph = builder.finish();
-  EXPECT_THAT(node_names(graph), ElementsAre("Cast", "Sub", "MatMul", "Cast", "Mul"));
+  EXPECT_THAT(node_names(graph), ElementsAre("Cast", "Sub", "MatMul", "Dequantize"));
   EXPECT_THAT(interpret(graph, {{"x", Tensor::from<uint8_t>({1, 2}, {130, 124})}}).at("y").to_doubles(),
               ElementsAre(-3, -50));
 }

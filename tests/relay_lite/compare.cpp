@@ -39,7 +39,9 @@ Package compile_for(const Graph& graph, const std::string& target, const TargetO
 void expect_outputs(const Package& package, const TensorMap& inputs, const TensorMap& expected,
                     double tolerance) {
   for (const bool guarded : {false, true}) {
-    Session session(package, {.guarded = guarded});
+    SessionOptions options{.guarded = guarded};
+    if (package.device && package.device->simulated) options.simulate = package.device;
+    Session session(package, options);
     const TensorMap outputs = session.run(inputs);
     for (const auto& [name, tensor] : expected) {
       SCOPED_TRACE(name + (guarded ? ", guarded" : ""));

@@ -39,7 +39,7 @@ class IndexChecks : public ::testing::TestWithParam<std::tuple<const char*, int>
   static void expect_runs(const Graph& graph, const std::vector<std::pair<int64_t, std::string>>& cases) {
     const auto& [target, level] = GetParam();
     const Package package = compile_for(graph, target, {level});
-    for (const Step& step : package.steps) EXPECT_EQ(step.kind, StepKind::Kernel) << step.reason;
+    for (const Step& step : package.steps) EXPECT_NE(step.kind, StepKind::Reference) << step.reason;
     Session session(package_from_bytes(bytes_of(package_to_bytes(package))));
     const TensorType& type = graph.type(graph.inputs()[0].value);
     for (const auto& [last, refusal] : cases) {
@@ -101,7 +101,8 @@ TEST(IndexCheck, CostsNothingWhereTheRangeIsKnown) {
   const auto checks = [](DType dtype, const std::function<Term(Term)>& index) {
     const Graph graph =
         graph_of({dtype, {3, 4}}, [&](Term table, Term x) { return gather(table, index(x), 0); });
-    return compile_for(graph, "opencl", {.profile = DeviceProfile{}}).index_checks.size();
+    return std::ranges::count(compile_for(graph, "opencl", {.profile = DeviceProfile{}}).steps,
+                              StepKind::Check, &Step::kind);
   };
   EXPECT_EQ(checks(DType::Int64, [](Term x) { return transpose(x, {1, 0}); }), 0);
   EXPECT_EQ(checks(DType::Float32, [](Term x) { return x.builder().add(ops::ArgReduce{1}, {x}); }), 0);

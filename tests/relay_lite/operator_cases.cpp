@@ -132,6 +132,16 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
     const Term x = m.conv(relu(m.input({1, 16, 5, 6})), {16, 1, 3, 3}, {.pads = {1, 1, 1, 1}, .groups = 16});
     return {m.conv(x, {24, 16, 1, 1})};
   });
+  add("separable_with_odd_channels_and_strides", [](Maker& m) -> Terms {
+    const Term x = m.conv(m.input({2, 3, 9, 15}), {10, 3, 1, 1});
+    const Term y = m.conv(x, {10, 1, 3, 3}, {.strides = {2, 2}, .pads = {0, 1, 1, 1}, .groups = 10});
+    return {sigmoid(m.conv(m.conv(clip(y, 0, 6), {7, 10, 1, 1}), {5, 7, 1, 1}))};
+  });
+  add("concat_of_odd_channels", [](Maker& m) -> Terms {
+    const Term x = m.conv(m.input({1, 4, 5, 6}), {7, 4, 1, 1});
+    const Term even = concat({m.conv(x, {8, 7, 1, 1}), max_pool(x, {3, 3}, kSame)}, 1);
+    return {m.conv(concat({m.conv(even, {6, 15, 3, 3}, kSame), x * x}, 1), {4, 13, 1, 1})};
+  });
   add("inverted_residuals", [](Maker& m) -> Terms {
     const auto block = [&](Term x, int64_t wide, Window window) {
       window.groups = wide;
@@ -185,6 +195,79 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
     const Term x = m.conv(m.input({2, 3, 5, 7}), {18, 3, 1, 1});
     const Term gated = x * sigmoid(m.conv(global_average_pool(x), {18, 18, 1, 1}));
     return {m.conv(resize(gated, {{2, 8}, {3, 13}}), {4, 18, 1, 1}), depth_to_space(x, 3)};
+  });
+}
+
+/// A mask that hides the keys after each query's own, of which there are `past` before the first.
+Term causal_mask(Maker& m, int64_t queries, int64_t past, double hidden) {
+  std::vector<double> values;
+  for (int64_t query = 0; query < queries; ++query) {
+    for (int64_t key = 0; key < past + queries; ++key) values.push_back(key <= past + query ? 0 : hidden);
+  }
+  return m.given(Tensor::from({queries, past + queries}, values).cast(DType::Float32));
+}
+
+void add_fusions(std::vector<OperatorCase>& cases) {
+  const auto add = [&](const char* name, Terms (*outputs)(Maker&)) {
+    cases.push_back(make_case(name, outputs));
+  };
+  add("attention_grouped_causal", [](Maker& m) -> Terms {
+    const auto repeated = [&](int64_t width) {
+      return reshape(broadcast(unsqueeze(m.input({2, 2, 75, width}), {2}), {2, 2, 2, 75, width}),
+                     {2, 4, 75, width});
+    };
+    const Term query = m.input({2, 4, 41, 20}) * 2, key = transpose(repeated(20), {0, 1, 3, 2}) * 0.7;
+    return {matmul(softmax(matmul(query, key) + causal_mask(m, 41, 34, -kInfinity)), repeated(36))};
+  });
+  add("attention_one_query", [](Maker& m) -> Terms {
+    const Term query = m.input({3, 1, 32}), key = transpose(m.input({3, 301, 32}), {0, 2, 1});
+    const Term weights = softmax(matmul(query, key));
+    return {matmul(weights, m.input({3, 301, 7}))};
+  });
+  add("norms_in_steps", [](Maker& m) -> Terms {
+    const auto norm = [&](Term x, int64_t axis) {
+      const Term centred = x - reduce(ReduceKind::Mean, x, {axis});
+      return centred / sqrt(reduce(ReduceKind::Mean, centred * centred, {axis}) + 1e-5) *
+             m.weights({x.extent(-1)});
+    };
+    const Term scores = m.input({5, 37}), powers = exp(scores - reduce(ReduceKind::Max, scores, {1}));
+    return {norm(m.input({2, 5, 70}), 2), norm(m.input({2, 9, 3, 13}), 1),
+            powers / reduce(ReduceKind::Sum, powers, {1})};
+  });
+  add("dense_block", [](Maker& m) -> Terms {
+    Terms parts = {m.conv(m.input({1, 3, 6, 7}), {12, 3, 1, 1})};
+    const auto layer = [&](int64_t outputs) {
+      const Term all = concat(parts, 1);
+      const Shape each = {all.extent(1), 1, 1};
+      const Term scaled = all * m.weights(each);
+      return m.conv(relu(scaled + m.weights(each)), {outputs, all.extent(1), 1, 1});
+    };
+    for (const int64_t growth : {8, 6, 5}) parts.push_back(layer(growth));
+    return {layer(9)};
+  });
+  add("expansions", [](Maker& m) -> Terms {
+    const auto expanded = [&](const Shape& shape, int64_t channels, int64_t window, Window sliding) {
+      sliding.groups = channels;
+      const Term wide = relu(m.conv(m.input(shape), {channels, shape[1], 1, 1}));
+      return sigmoid(m.conv(wide, {channels, 1, window, window}, sliding));
+    };
+    return {expanded({2, 5, 31, 37}, 80, 3, kSame),
+            expanded({1, 6, 45, 50}, 40, 5, {.strides = {2, 3}, .pads = {1, 2, 2, 0}})};
+  });
+  add("matrix_units", [](Maker& m) -> Terms {
+    const Term x = m.conv(relu(m.conv(m.input({1, 3, 5, 6}), {24, 3, 1, 1})), {32, 24, 3, 3}, kSame);
+    const Term rows = matmul(m.input({2, 19, 72}), m.weights({72, 40}));
+    return {m.conv(x, {21, 32, 3, 3}, kSame) * 0.1, matmul(rows, m.input({2, 40, 9}))};
+  });
+  add("projections_and_rotation", [](Maker& m) -> Terms {
+    const Term x = m.input({1, 5, 12});
+    const auto heads = [&](int64_t count, Term bias) {
+      return transpose(reshape(matmul(x, m.weights({12, count * 8}), bias), {1, 5, count, 8}), {0, 2, 1, 3});
+    };
+    const Term query = heads(3, m.weights({24})), key = heads(1, {});
+    const Term straight = query * m.input({5, 8});
+    return {straight + concat({-slice(query, 3, 4, 8), slice(query, 3, 0, 4)}, 3) * m.input({5, 8}),
+            relu(key)};
   });
 }
 
@@ -321,6 +404,7 @@ const std::vector<OperatorCase>& operator_cases() {
   static const std::vector<OperatorCase> cases = [] {
     std::vector<OperatorCase> all;
     add_convolutions(all);
+    add_fusions(all);
     add_others(all);
     return all;
   }();

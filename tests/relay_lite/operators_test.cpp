@@ -25,10 +25,10 @@ void run_levels(const Example& example, const std::string& target, Precision pre
 
 /// Draws a config from the knob space of each schedule that qualifies for one of the example's kernels.
 /// With `pinned`, only the schedules that have that knob take part, and it has its largest value.
-void run_random_configs(const Example& example, const std::string& target_name,
-                        const std::string& pinned = {}) {
-  const Target target = resolve_targets(target_name, {})[0];
-  const Package package = compile_for(example.graph, target_name);
+/// With `only`, no other schedule does, and every kernel is tried.
+void run_configs(const Example& example, const Target& target, const std::string& pinned,
+                 const std::string& only) {
+  const Package package = build_package(example.graph, {&target, 1});
   std::mt19937 generator(example.graph.values().size());
   std::set<std::string> seen;
   for (const Step& step : package.steps) {
@@ -37,25 +37,43 @@ void run_random_configs(const Example& example, const std::string& target_name,
     for (const Port& port : step.graph.inputs()) {
       const TensorType& type = step.graph.type(port.value);
       // Integers may be indices, and floats may go under a root.
-      inputs[port.name] =
-          is_float(type.dtype) ? seeded(type, 0.1, 0.9, generator()) : seeded(type, 0, 2, generator());
+      const Layout& layout = workload.inputs[inputs.size()];
+      inputs[port.name] = as_stored(
+          is_float(type.dtype) ? seeded(type, 0.1, 0.9, generator()) : seeded(type, 0, 2, generator()),
+          layout);
     }
     const TensorMap expected = interpret(step.graph, inputs);
     for (const SearchSpace& space : search_spaces(workload, target)) {
-      const auto fixed = std::ranges::find(space.knobs, pinned, &Knob::name);
+      const auto fixed =
+          std::ranges::find_if(space.knobs, [&](const Knob& knob) { return knob.name.ends_with(pinned); });
       if (!pinned.empty() && fixed == space.knobs.end()) continue;
-      if (!seen.insert(space.schedule).second && !is_full_run()) continue;
+      if (!only.empty() && space.schedule != only) continue;
+      if (!seen.insert(space.schedule).second && only.empty() && !is_full_run()) continue;
       Choice choice{space.schedule};
       do {
         for (const Knob& knob : space.knobs)
           choice.config[knob.name] = knob.values[generator() % knob.values.size()];
-        if (!pinned.empty()) choice.config[pinned] = fixed->values.back();
+        if (!pinned.empty()) choice.config[fixed->name] = fixed->values.back();
       } while (find_violation(workload, target, choice));
       SCOPED_TRACE(describe(workload) + " " + choice.schedule + " " +
                    ::testing::PrintToString(choice.config));
-      expect_outputs(build_workload(workload, target, choice), inputs, expected);
+      expect_outputs(build_workload(workload, target, choice), inputs, expected,
+                     target.precision == Precision::Fp32 ? 1e-4 : 2e-3);
     }
   }
+  EXPECT_TRUE(only.empty() || seen.contains(only));
+}
+
+void run_random_configs(const Example& example, const std::string& target, const std::string& pinned = {}) {
+  run_configs(example, resolve_targets(target, {})[0], pinned, {});
+}
+
+/// On any device but NVIDIA's, the kernels' own stand-in does the unit's work.
+void run_on_matrix_units(const Example& example) {
+  Target target = resolve_targets("opencl", {3, Precision::Fp16})[0];
+  target.device.compute_capability = 8;
+  target.device.simulated = true;
+  run_configs(example, target, {}, "matrix");
 }
 
 class CaseTest : public ::testing::Test {
@@ -67,11 +85,11 @@ class CaseTest : public ::testing::Test {
   std::function<void()> body_;
 };
 
-/// `quick` names the cases of a default run; none stands for all.
+/// `quick` names the cases of a default run; none stands for all. With `widens`, a full run takes all.
 void add_sweep(const std::string& suite, const std::set<std::string>& quick,
-               const std::function<void(const Example&)>& run) {
+               const std::function<void(const Example&)>& run, bool widens = true) {
   for (const OperatorCase& operator_case : operator_cases()) {
-    if (!is_full_run() && !quick.empty() && !quick.contains(operator_case.name)) continue;
+    if (!(widens && is_full_run()) && !quick.empty() && !quick.contains(operator_case.name)) continue;
     ::testing::RegisterTest(suite.c_str(), operator_case.name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
                             [=] { return new CaseTest([=] { run(operator_case.make()); }); });
   }
@@ -95,6 +113,15 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
   }
   add_sweep("opencl_separable", {"inverted_residuals"},
             [](const Example& example) { run_random_configs(example, "opencl", "quads"); });
+  for (const std::string target : {"cpu", "opencl"}) {
+    add_sweep(
+        target + "_fusions", {"attention_grouped_causal", "attention_one_query", "dense_block"},
+        [=](const Example& example) { run_random_configs(example, target); }, false);
+  }
+  add_sweep(
+      "cpu_fusions", {"expansions"}, [](const Example& example) { run_random_configs(example, "cpu"); },
+      false);
+  add_sweep("opencl_matrix_units", {"matrix_units"}, run_on_matrix_units, false);
   add_sweep("opencl_row_lanes", {"conv_prime_channels_batch", "attention"},
             [](const Example& example) { run_random_configs(example, "opencl", "row_lanes"); });
   return true;

@@ -4,9 +4,11 @@
 
 #include <set>
 
+#include "ops/interpreter.hpp"
 #include "relay_lite/builder.hpp"
 #include "relay_lite/compare.hpp"
 #include "relay_lite/operator_cases.hpp"
+#include "relay_lite/passes/passes.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -43,6 +45,25 @@ class Passes : public ::testing::Test {
  private:
   GraphBuilder builder_;
 };
+
+TEST(LowerQuantization, SpellsOutWhatTheReferenceComputes) {
+  GraphBuilder builder;
+  const Quantization how{builder.scalar(0.3), builder.scalar(100, DType::UInt8)};
+  const Term x = dequantize(quantize(builder.input("x", {DType::Float32, {5, 8}}), how), how);
+  const Term weights = dequantize(builder.constant(seeded({DType::Int8, {8, 3}}, -3, 3)),
+                                  {builder.scalar(0.1), builder.scalar(0, DType::Int8)});
+  builder.output("y", dequantize(quantize(matmul(x, weights), how), how));
+  const auto names = [](const Graph& graph) {
+    std::string text;
+    for (const Node& node : graph.nodes()) text += op_name(node.op) + " ";
+    return text;
+  };
+  const Graph graph = builder.finish(), lowered = passes::lower_quantization(graph);
+  EXPECT_EQ(names(graph), "Quantize Cast Sub MatMul Requantize Dequantize ");
+  EXPECT_EQ(names(lowered), "Div Round Add Cast Cast Sub MatMul Cast Mul Round Add Cast Cast Sub Mul ");
+  const TensorMap inputs = {{"x", seeded({DType::Float32, {5, 8}}, -50, 50)}};
+  EXPECT_EQ(interpret(lowered, inputs).at("y").to_doubles(), interpret(graph, inputs).at("y").to_doubles());
+}
 
 TEST_F(Passes, BatchNormAndActivationJoinTheConvolutionFromO1) {
   const Term y = relu(
@@ -116,7 +137,7 @@ TEST_F(Passes, SourceIsTheSameEachTime) {
 TEST_F(Passes, ANodeRunsOnTheFirstTargetThatCanTakeIt) {
   const Term y = sum(cast(transpose(softmax(input({4, 6})), {1, 0}), DType::Float64), {1});
   const Package listed = compiled(y, 3, "opencl,cpu");
-  EXPECT_THAT(kernels(listed), ElementsAre("Softmax", "transfer", "Cast", "ReduceSum"));
+  EXPECT_THAT(kernels(listed), ElementsAre("Softmax", "transfer", "Cast+ReduceSum"));
   EXPECT_EQ(listed.steps[0].target, "opencl");
   EXPECT_EQ(listed.steps[2].target, "cpu");
   EXPECT_THAT(listed.steps[2].reason, HasSubstr("not on opencl: the device lacks cl_khr_fp64"));
@@ -144,6 +165,16 @@ TEST_F(Passes, AdrenoMovesWholeTexelsWhereTwoImagesShareARow) {
   const std::string& source = package.programs[package.steps[1].launches[0].program].source;
   EXPECT_THAT(source, HasSubstr("write_imagef"));
   EXPECT_THAT(source, ::testing::Not(HasSubstr("float_lane")));
+}
+
+TEST_F(Passes, AdrenoKeepsOddChannelsAndConcatsInImages) {
+  const Term x = pointwise(input({1, 4, 5, 6}), 7);
+  const Term y = pointwise(concat({pointwise(x, 8), pointwise(x, 5)}, 1), 4);
+  const Package package = compiled(y, 3, "adreno", {.image2d_max_width = 64, .image2d_max_height = 64});
+  ASSERT_EQ(package.steps.size(), 4);
+  EXPECT_EQ(package.steps[0].outputs[0].layout.image_width, 6 * 2);
+  EXPECT_EQ(package.steps[1].outputs[0].buffer, package.steps[2].outputs[0].buffer);
+  EXPECT_EQ(package.steps[3].inputs[0].layout.image_width, 6 * 4);
 }
 
 TEST_F(Passes, AdrenoWithoutImagesLeavesTheKernelToGenericOpenCl) {

@@ -98,6 +98,17 @@ AS_OPENCV = [
         ),
         [],
     ),
+    *(
+        (
+            SMALL + layer("PriorBox", f"prior_box_param {{ clip: false variance: 0.1 {fields} }}", "small x"),
+            [],
+        )
+        for fields in [
+            "min_size: 2 aspect_ratio: 2 offset_h: 0.25 offset_w: 0.75",
+            "min_size: 2 max_size: 3 offset_h: 0.25 offset_h: 0.5 offset_w: 0.75 offset_w: 0",
+            "width: 2 width: 3 height: 4 height: 1",
+        ]
+    ),
 ]
 
 TABLE = floats(3, 2)
@@ -127,6 +138,9 @@ BY_DEFINITION = [
     ),
     (layer("Tile", "tile_param { axis: 2 tiles: 2 }"), [], np.tile(X, (1, 1, 2, 1))),
     (layer("Upsample", "upsample_param { scale: 3 }"), [], X.repeat(3, 2).repeat(3, 3)),
+    (layer("Upsample", "upsample_param { scale_h: 3 scale_w: 1 }"), [], X.repeat(3, 2)),
+    (layer("Upsample", "upsample_param { stride: 3 }"), [], X.repeat(3, 2).repeat(3, 3)),
+    (layer("Upsample", "upsample_param { scale: 0.5 stride_h: 3 }"), [], X.repeat(3, 2).repeat(2, 3) / 2),
     (layer("ArgMax", "argmax_param { axis: 1 }"), [], X.argmax(1, keepdims=True)),
     (layer("ArgMax", "argmax_param { top_k: 2 }"), [], np.argsort(-X.reshape(2, 1, -1, 1), axis=2)[:, :, :2]),
     (layer("SPP", "spp_param { pyramid_height: 1 }"), [], X.max(axis=(2, 3), keepdims=True)),
@@ -178,6 +192,23 @@ def test_layer_by_definition(layers, blobs, expected, target, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("fork", "plain"),
+    [
+        ("hole: 2", "dilation: 2"),
+        ("hole_h: 2 hole_w: 1", "dilation: 2 dilation: 1"),
+        ("dilation_w: 2", "dilation: 1 dilation: 2"),
+        ("hole: 1 dilation: 2", "dilation: 2"),
+    ],
+)
+def test_the_forks_names_for_dilation(fork, plain, tmp_path):
+    def model(fields):
+        settings = f"convolution_param {{ num_output: 3 kernel_size: 3 pad: 2 {fields} }}"
+        return save(tmp_path, HEADER + layer("Convolution", settings), [floats(3, 4, 3, 3), floats(3)])
+
+    assert_agree(run(model(fork), {"x": X}), {"y": run_opencv(model(plain), {"x": X})})
+
+
 LSTM = (
     HEADER
     + 'input: "flags" input_shape { dim: 2 dim: 4 }'
@@ -200,7 +231,7 @@ def test_lstm_forgets_where_a_sequence_starts(target, tmp_path):
     assert_agree(run(model, {"x": X, "flags": flags}, target), {"y": np.stack(history)})
 
 
-def detector(coding):
+def detector(coding, fields="", image=""):
     return (
         'input: "x" input_shape { dim: [2, 4, 7, 6] } input: "offsets" input_shape { dim: [2, 168] } '
         'input: "scores" input_shape { dim: [2, 126] }'
@@ -213,22 +244,35 @@ def detector(coding):
         + layer(
             "DetectionOutput",
             f"detection_output_param {{ num_classes: 3 share_location: true "
-            f"background_label_id: 0 code_type: {coding} keep_top_k: 9 "
+            f"background_label_id: 0 code_type: {coding} keep_top_k: 9 {fields} "
             "confidence_threshold: 0.2 nms_param { nms_threshold: 0.4 top_k: 12 } }",
-            "offsets scores priors",
+            f"offsets scores priors {image}",
         )
     )
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("coding", ["CENTER_SIZE", "CORNER"])
-def test_detection_output(coding, target, tmp_path):
-    model = save(tmp_path, detector(coding))
+@pytest.mark.parametrize(
+    "extras",
+    [
+        [],
+        ["clip: true"],
+        ["normalized_bbox: false"],
+        ["normalized_bbox: false clip: true", "x"],
+    ],
+    ids=str,
+)
+def test_detection_output(coding, extras, target, tmp_path):
+    model = save(tmp_path, detector(coding, *extras))
     inputs = {"x": X, "offsets": floats(2, 168) * 0.5, "scores": floats(2, 126)}
     rows = run_opencv(model, inputs)[0, 0]
     # Caffe orders each image's rows by label, and OpenCV by score.
-    assert_agree(run(model, inputs, target), {"y": rows[None, None, np.lexsort((rows[:, 1], rows[:, 0]))]})
-    nothing = np.float32([[[[0] + [-1] * 6, [1] + [-1] * 6]]])
+    order = np.lexsort((rows[:, 1], rows[:, 0], rows[:, 2] == 0))
+    assert_agree(run(model, inputs, target), {"y": rows[None, None, order]})
+    nothing = (
+        np.zeros((1, 1, 18, 7), np.float32) if extras else np.float32([[[[0] + [-1] * 6, [1] + [-1] * 6]]])
+    )
     assert_agree(run(model, inputs | {"scores": 0 * inputs["scores"]}, target), {"y": nothing})
 
 

@@ -22,7 +22,9 @@ from tests.relay_lite.support import (
 
 
 def save(folder, text, opset=18, **constants):
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> graph {text}')
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]> graph {text}'
+    )
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
@@ -230,13 +232,15 @@ def test_a_run_fails_on_a_computed_index_out_of_range(tmp_path):
 
 
 def test_the_trips_of_a_loop_share_its_weights(tmp_path):
+    # A loop that carries a sequence is unrolled.
     text = """(float[1] x) => (y) {
-        y = Loop(trips, "", x) <body = b (int64 i, bool c, v) => (bool more, sum) {
-            more = Identity(c)  term = Gather(table, i)  sum = Add(v, term) }> }"""
+        empty = SequenceEmpty()
+        y, list = Loop(trips, "", x, empty) <body = b (int64 i, bool c, v, s) => (bool more, sum, same) {
+            more = Identity(c)  same = Identity(s)  term = Gather(table, i)  sum = Add(v, term) }> }"""
     path = save(tmp_path, text, trips=np.array(2000))
     model = onnx.load(path)
     table = numpy_helper.from_array(np.ones(250_000, np.float32), "table")
-    model.graph.node[0].attribute[0].g.initializer.append(table)
+    model.graph.node[1].attribute[0].g.initializer.append(table)
     onnx.save(model, path)
     # A megabyte for each trip would pass the cap.
     assert "2000 " in tilewright("inspect", path, "--target", "reference", preexec_fn=cap_memory)

@@ -25,13 +25,11 @@ TYPES = {getattr(onnx.TensorProto, name) for name in ["BOOL", "FLOAT16", "FLOAT"
 RTOL = 1e-3
 # The operators that refusals may name. docs/operators.md says what each lacks.
 REFUSED = [
-    "Bernoulli",
     "BitCast",
     "Det",
     "Dropout",
     "ImageDecoder",
     "MaxUnpool",
-    "RandomUniformLike",
     "Resize",
     "TfIdfVectorizer",
     "Unique",
@@ -54,7 +52,7 @@ def read_tensors(folder, kind, values):
 
 
 def outcome(folder, target):
-    """'kernels' if it passes wholly as generated kernels, else 'passed', 'refused', or what went wrong."""
+    """'kernels' if it passes wholly as kernels, else 'passed', 'random', 'refused', or the fault."""
     graph = onnx.load(folder / "model.onnx").graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = read_tensors(folder, "input", [value for value in graph.input if value.name not in constants])
@@ -62,6 +60,12 @@ def outcome(folder, target):
     # The expected float16 values were themselves rounded after every step.
     error = 2e-3 if any(array.dtype == np.float16 for array in expected.values()) else 1e-4
     try:
+        if folder.name.startswith("test_bernoulli"):
+            # Its expected values are one draw of NumPy's. test_loops.py tests the distribution.
+            ((name, drawn),) = run(folder / "model.onnx", inputs, target).items()
+            assert (drawn.dtype, drawn.shape) == (expected[name].dtype, expected[name].shape)
+            assert set(drawn.ravel()) <= {0, 1}
+            return "random"
         if target == "reference":
             assert_agree(run(folder / "model.onnx", inputs), expected, error=error, relative=RTOL)
             return "passed"
@@ -88,7 +92,7 @@ def outcomes(suite, target, every=1):
 
 
 def assert_none_wrong(counts):
-    assert set(counts) <= {"kernels", "passed", "refused"}
+    assert set(counts) <= {"kernels", "passed", "random", "refused"}
 
 
 @pytest.mark.parametrize(("target", "every"), [("reference", 3), ("cpu", 61)])

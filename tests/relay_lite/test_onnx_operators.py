@@ -47,6 +47,26 @@ CASES = [
     case("DynamicQuantizeLinear", ROWS, outputs="y, scale, zero"),
     case('Einsum<equation="ij,...jk->k...">', ROWS, (2, 4, 2)),
     case("EyeLike<k=-1>", ROWS),
+    *(
+        case(f"com.microsoft.FusedConv<pads=[1, 1, 1, 1], {activation}>", IMAGE, (2, 2, 3, 3), (2,), *added)
+        for activation, added in [
+            ('activation="Relu"', [IMAGE]),
+            ('activation="Clip", activation_params=[-0.5, 1.0]', []),
+            ('activation="LeakyRelu", activation_params=[0.25]', []),
+            ('activation="HardSigmoid", activation_params=[0.25, 0.125]', []),
+        ]
+    ),
+    *(
+        case(f"com.microsoft.FusedGemm<transB=1, alpha=0.5, {activation}>", ROWS, (2, 4), (2,))
+        for activation in [
+            'activation="Tanh"',
+            'activation="Elu", activation_alpha=0.5',
+            'activation="Selu", activation_alpha=0.5, activation_gamma=2.0',
+            'activation="HardSigmoid", activation_alpha=0.25, activation_beta=0.125',
+        ]
+    ),
+    case("com.microsoft.FusedMatMul<transA=1, alpha=0.5>", (2, 4, 3), (4, 5)),
+    case("com.microsoft.FusedMatMul<transBatchA=1, transBatchB=1, transB=1>", (3, 2, 6, 4), (5, 2, 6, 4)),
     case("GatherND<batch_dims=1>", IMAGE, longs([1, -2], [0, 4])),
     case('GridSample<mode="cubic", padding_mode="reflection">', IMAGE, (2, 2, 3, 2)),
     case('GridSample<mode="nearest", align_corners=1>', IMAGE, (2, 2, 3, 2)),
@@ -132,3 +152,42 @@ def test_gemm_scales_integers_by_a_fraction(tmp_path):
     a, b, c = np.int32([[2, 4]]), np.int32([[3], [5]]), np.int32([10])
     model, _ = write_case(tmp_path, *case("Gemm<alpha=0.5, beta=1.5>", a, b, c))
     assert_agree(run(model, {}), {"y": np.int32([[13 + 15]])})
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_grid_sample_is_zero_outside_whatever_the_image_holds(mode, target, tmp_path):
+    model, inputs = write_case(tmp_path, *case(f'GridSample<mode="{mode}">', (1, 1, 4, 4), (1, 1, 3, 2)))
+    inputs["x0"][0, 0, ::3, ::3] = [[np.inf, np.nan], [-np.inf, np.inf]]
+    inputs["x1"][:] = [[-3, -3], [4, -3], [5, 5]]
+    assert_agree(run(model, inputs, target), {"y": np.zeros((1, 1, 1, 3), np.float32)})
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("operator", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+def test_an_empty_sequence_ends_in_zeros(operator, gates, target, tmp_path):
+    operands = (3, 2, 4), (2, 5 * gates, 4), (2, 5 * gates, 5), None, np.int32([0, 2]), (2, 2, 5)
+    node = f'{operator}<hidden_size=5, direction="bidirectional">'
+    model, inputs = write_case(tmp_path, *case(node, *operands, outputs="y, last"))
+    outputs = run(model, inputs, target)
+    assert not outputs["last"][:, 0].any()
+    assert_agree(outputs, run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("node", "mask", "blind"),
+    [
+        ("Attention", np.bool_([[1, 0, 1], [0, 0, 0], [1, 1, 1]]), 1),
+        ("Attention", np.float32([[0, 1, 0], [0, 0, 0], [-np.inf] * 3]), 2),
+        ("Attention<is_causal=1>", np.bool_([[0, 1, 1]] * 3), 0),
+    ],
+)
+def test_a_query_that_may_see_no_key_gives_zeros(node, mask, blind, target, tmp_path):
+    model, inputs = write_case(tmp_path, *case(node, *[(1, 2, 3, 4)] * 3, mask, opset=23))
+    bias = np.where(mask, 0, -np.inf) if mask.dtype == bool else mask
+    bias = bias + (np.triu(np.full((3, 3), -np.inf), 1) if "causal" in node else 0)
+    powers = np.exp(inputs["x0"] @ inputs["x1"].swapaxes(2, 3) / 2 + bias)
+    expected = powers / np.maximum(powers.sum(-1, keepdims=True), 1e-30) @ inputs["x2"]
+    assert not expected[:, :, blind].any()
+    assert_agree(run(model, inputs, target), {"y": np.float32(expected)})

@@ -7,6 +7,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
+from bench import tflite
 from bench.limits import cap_memory
 from tests.relay_lite.support import TARGETS, RefusedError, assert_agree, floats, run, tilewright
 from tests.relay_lite.tflite_cases import IMAGE, LAYERS, REQUANTISED, window
@@ -25,17 +26,7 @@ from tests.relay_lite.tflite_writer import (
 
 
 def run_tflite(path, inputs, kernels=OpResolverType.BUILTIN_REF):
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=kernels)
-    for details in interpreter.get_input_details():
-        interpreter.resize_tensor_input(details["index"], inputs[details["name"]].shape)
-    interpreter.allocate_tensors()
-    for details in interpreter.get_input_details():
-        interpreter.set_tensor(details["index"], inputs[details["name"]])
-    interpreter.invoke()
-    return {
-        details["name"]: interpreter.get_tensor(details["index"])
-        for details in interpreter.get_output_details()
-    }
+    return tflite.run(Interpreter(str(path), experimental_op_resolver_type=kernels), inputs)
 
 
 @pytest.mark.parametrize("target", TARGETS)

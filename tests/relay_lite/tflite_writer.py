@@ -72,7 +72,7 @@ def result(dtype=np.float32, scale=None, zero_point=0):
     return Tensor(np.zeros((), dtype), "output", scale and [scale], zero_point)
 
 
-def options(name, **fields):
+def options(name, /, **fields):
     table = getattr(schema, f"{name}OptionsT")()
     vars(table).update(fields)
     return table
@@ -113,6 +113,9 @@ def add_subgraph(model, layers):
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
         if isinstance(settings, bytes):
             code.customCode, operator.customOptions = name, list(settings)
+        elif name.startswith("STABLEHLO"):
+            operator.builtinOptions2 = settings
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, type(settings).__name__[:-1])
         elif settings:
             operator.builtinOptions = settings
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(settings).__name__[:-1])

@@ -12,3 +12,9 @@ target_compile_definitions(runtime_test PRIVATE TEST_KERNELS="$<TARGET_FILE:runt
 # For the tests in Python.
 add_executable(run_package run_package.c)
 target_link_libraries(run_package PRIVATE tilewright-runtime)
+add_executable(open_runtime open_runtime.c)
+target_include_directories(open_runtime PRIVATE ${PROJECT_SOURCE_DIR})
+foreach(stand_in android_loader pixel_opencl)
+  add_library(${stand_in} MODULE ${stand_in}.c)
+  set_target_properties(${stand_in} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endforeach()

@@ -168,8 +168,8 @@ TEST_F(DriverFaults, ASessionWorksAgainAfterAFailedRun) {
   Session session(two_additions(Memory::Device), {.max_launches_in_flight = 2});
   Tensor input = ramp(64, 3);
   opencl::Queue app(opencl::driver().devices[0], static_cast<cl_context>(session.opencl_context()), nullptr);
-  for (const char* call : {"clSetKernelArg", "clEnqueueWriteBuffer", "clEnqueueNDRangeKernel", "clFlush",
-                           "clWaitForEvents", "clFinish", "clEnqueueReadBuffer"}) {
+  for (const char* call : {"clSetKernelArg", "clEnqueueMapBuffer", "clEnqueueUnmapMemObject",
+                           "clEnqueueNDRangeKernel", "clFlush", "clWaitForEvents", "clFinish"}) {
     // The kernels must forget this buffer, even if the first attempt to tell them fails.
     session.bind_opencl("y", app.create_buffer(256).get());
     expect_right(session);
@@ -178,6 +178,25 @@ TEST_F(DriverFaults, ASessionWorksAgainAfterAFailedRun) {
     EXPECT_THAT([&] { session.run({{"x", input}}); }, ThrowsMessage<DeviceError>(HasSubstr(call)));
     inject({});
     expect_right(session);
+  }
+}
+
+TEST_F(DriverFaults, SharedMemoryIsMappedAndBoundMemoryIsUsedInPlace) {
+  if (!opencl::driver().devices[0].integrated) GTEST_SKIP() << "the device has a memory of its own";
+  Session session(two_additions(Memory::Device));
+  inject({});
+  expect_right(session);
+  EXPECT_EQ(layer.uses["clEnqueueMapBuffer"], 2);
+  EXPECT_EQ(layer.uses["clEnqueueWriteBuffer"] + layer.uses["clEnqueueReadBuffer"], 0);
+
+  alignas(4096) std::array<float, 64> x{}, y{};
+  session.bind("x", std::as_writable_bytes(std::span(x)));
+  session.bind("y", std::as_writable_bytes(std::span(y)));
+  EXPECT_EQ(layer.uses["clCreateBuffer"], 2);
+  for (const int scale : {3, 5}) {
+    std::ranges::copy(ramp(64, scale).values<float>(), x.begin());
+    session.run({});
+    EXPECT_EQ(std::vector<double>(y.begin(), y.end()), two_additions_result(64, scale));
   }
 }
 

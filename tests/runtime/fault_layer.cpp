@@ -39,7 +39,8 @@ Faults faults_from_environment() {
   return {text("FAULT_CALL"),          number("FAULT_FIRST"),      number("FAULT_COUNT", INT64_MAX),
           text("FAULT_FIND"),          text("FAULT_PUT"),          number("FAULT_GROUP_LIMIT"),
           number("FAULT_QUEUE_LIMIT"), text("FAULT_SKIP"),         text("FAULT_ABORT"),
-          text("FAULT_CRASH"),         number("FAULT_ZERO_TIMER"), text("FAULT_LOG")};
+          text("FAULT_CRASH"),         number("FAULT_ZERO_TIMER"), text("FAULT_LOG"),
+          text("FAULT_SPILL")};
 }
 
 // What the calls do when they are not chosen to fail. The layer's mutex is held.
@@ -78,6 +79,18 @@ auto perform<&cl_icd_dispatch::clGetKernelWorkGroupInfo>(cl_kernel kernel, cl_de
   const cl_int status = layer.next->clGetKernelWorkGroupInfo(kernel, device, name, size, value, written);
   if (name == CL_KERNEL_WORK_GROUP_SIZE && layer.faults.group_limit > 0)
     *static_cast<size_t*>(value) = layer.faults.group_limit;
+  if (name == CL_KERNEL_PRIVATE_MEM_SIZE && !layer.faults.spill.empty())
+    *static_cast<cl_ulong*>(value) =
+        layer.sources[kernel].find(layer.faults.spill) != std::string::npos ? 64 : 0;
+  return status;
+}
+
+template <>
+auto perform<&cl_icd_dispatch::clGetDeviceInfo>(cl_device_id device, cl_uint name, size_t size, void* value,
+                                                size_t* written) {
+  const cl_int status = layer.next->clGetDeviceInfo(device, name, size, value, written);
+  if (name == CL_DEVICE_TYPE && value != nullptr && !layer.faults.spill.empty())
+    *static_cast<cl_device_type*>(value) = CL_DEVICE_TYPE_GPU;
   return status;
 }
 
@@ -168,7 +181,8 @@ Result intercept(std::string_view call, Args... args) {
     }
     if (!fails) return result;
   }
-  if constexpr (kIsCounted<Result>) *std::get<sizeof...(Args) - 1>(std::tuple(args...)) = CL_OUT_OF_RESOURCES;
+  if constexpr (std::is_same_v<std::tuple_element_t<sizeof...(Args) - 1, std::tuple<Args...>>, cl_int*>)
+    *std::get<sizeof...(Args) - 1>(std::tuple(args...)) = CL_OUT_OF_RESOURCES;
   if constexpr (std::is_pointer_v<Result>) {
     return nullptr;
   } else {

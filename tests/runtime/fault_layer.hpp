@@ -32,6 +32,9 @@ struct Faults {
   int64_t zero_timer = 0;
   /// The number of work-items of each launch is appended to this file.
   std::string log;
+  /// Every device says that it is a GPU, and only the kernels whose source has this word report private
+  /// memory.
+  std::string spill;
 };
 
 struct FaultLayer {

@@ -80,8 +80,9 @@ TEST(PackageFile, RefusesPartsThatDoNotFit) {
   refuses([](Package& package) { package.steps[0].launches[0].program = -1; });
   refuses([](Package& package) { package.steps[1].inputs.pop_back(); });
   refuses([](Package& package) {
-    package.computed_indices = {3, {DType::Int64, {2}}, {{1}, 0, DType::Int64}};
-    package.index_checks = {{.count = 3, .extent = 1}};
+    package.steps.push_back({.kind = StepKind::Check,
+                             .inputs = {{3, {DType::Int64, {2}}, {{1}, 0, DType::Int64}}},
+                             .checks = {{.count = 3, .extent = 1}}});
   });
   refuses([](Package& package) { package.programs[0].runs_on = Memory::Device; });
 }

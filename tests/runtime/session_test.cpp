@@ -158,11 +158,12 @@ TEST_F(OpenClSession, UsesTheCallersContextAndBuffers) {
 TEST_F(OpenClSession, KeepsKernelsOffBuffersThatForbidThem) {
   const opencl::Queue queue(opencl::driver().devices[0]);
   const Package package = two_additions(Memory::Device);
+  const auto gpu = open_gpu(package, {.opencl_context = queue.context()});
   Tensor memory = ramp(80);
   const auto in_place = [&](const char* name, cl_mem_flags flags, void* host = nullptr) {
     const auto buffer =
         opencl::create("clCreateBuffer", opencl::driver().clCreateBuffer, queue.context(), flags, 256, host);
-    return fits_in_place(package, device_binding(package, name, buffer.get(), queue.context()), {});
+    return fits_in_place(package, device_binding(package, package, name, buffer.get(), gpu.get()), {});
   };
   EXPECT_TRUE(in_place("x", CL_MEM_READ_ONLY));
   EXPECT_TRUE(in_place("y", CL_MEM_WRITE_ONLY));

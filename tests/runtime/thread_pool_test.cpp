@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "runtime/native/cores.hpp"
+
 namespace tilewright {
 namespace {
 
@@ -30,6 +32,15 @@ TEST(ThreadPool, PassesOnAFailure) {
   };
   EXPECT_EQ(pool.run(fail_last, nullptr, 9), -4);
   EXPECT_EQ(pool.run(fail_last, nullptr, 8), 0);
+}
+
+TEST(Cores, OnlyTheSlowestKindIsLeftOut) {
+  using Positions = std::vector<int>;
+  EXPECT_EQ(fast_among({1800, 1800, 1800, 1800, 2256, 2256, 2304, 2304}), (Positions{4, 5, 6, 7}));
+  EXPECT_EQ(fast_among({280, 280, 855, 855, 1024}), (Positions{2, 3, 4}));
+  EXPECT_EQ(fast_among({2000, 2000, 2100, 2100}), Positions());
+  EXPECT_EQ(fast_among({500, 500, 500, 1024}), Positions());
+  EXPECT_EQ(fast_among({0, 1024, 1024}), Positions());
 }
 
 }  // namespace

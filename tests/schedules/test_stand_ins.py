@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.mobile.compilers import set_up
+from bench.mobile.survey import summarise, survey
 from tests.cli.support import BIN, ROOT, as_json, oclgrind
 
 FULL = "TILEWRIGHT_FULL" in os.environ
@@ -60,6 +62,7 @@ def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, netw
 
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
     quick = "*.depthwise_separable:*_fp32.conv_prime_channels_batch:*_fp32.normalizations"
+    quick += ":*_fp32.attention:opencl_fusions.dense_block"
     # Its API may be called from one thread only, and programs are built on every core that there is.
     core = str(min(os.sched_getaffinity(0)))
     done = run_operator_cases(
@@ -98,7 +101,25 @@ def test_intels_compiler_keeps_the_pinned_width_and_spills_nothing(networks, tmp
             width = re.search(r"simd_size:\s*(\d+)", facts)
             assert width, facts
             assert "intel_reqd_sub_group_size" not in source or width[1] == "16"
-            assert "scratch" not in facts, source
+            assert not re.search(r"type:\s+scratch", facts), source
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("gpu", ["t860", "g52", "g610", "a660"])
+def test_mesa_compiles_the_defaults_without_spills(networks, gpu, precision):
+    if not FULL:
+        pytest.skip("Mesa's compilers are a large download: scripts/test --full")
+    set_up()
+    total = summarise([kernel for model in networks for kernel in survey(model, gpu, precision, every=3)])
+    assert total.programs > 10
+    assert total.failed == 0
+    assert (total.spilling_convolutions if gpu == "t860" else total.spilling) == 0
+
+
+@pytest.mark.parametrize("profile", ["mali-g52", "adreno-650", "intel-gen9-24eu"])
+def test_a_large_depthwise_convolution_and_its_1x1_are_one_launch(networks, profile):
+    kernel = as_json("inspect", networks[0], "--simulate", profile)["kernels"][1]
+    assert (kernel["ops"].count("Conv"), kernel["launches"]) == (2, 1)
 
 
 @pytest.mark.parametrize("level", ["-O2", "-O3"])

@@ -8,6 +8,7 @@
 namespace tilewright {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -31,6 +32,17 @@ TEST(TargetString, VectorWidthFollowsTheProcessor) {
   EXPECT_EQ(unit("cpu -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512"), std::pair(64, 32));
 }
 
+TEST(TargetString, ArmCoresAndAttributesGiveTheirFeatures) {
+  const auto features = [](const std::string& flags) {
+    return resolve("cpu -mtriple=aarch64-linux-gnu " + flags)[0].cpu.features;
+  };
+  EXPECT_THAT(features("-mcpu=cortex-a53"), ::testing::IsEmpty());
+  EXPECT_THAT(features("-mcpu=cortex-a76"), ElementsAre("arm_fp16", "arm_dot_prod"));
+  EXPECT_THAT(features("-mcpu=cortex-a76 -mattr=-fullfp16"), ElementsAre("arm_dot_prod"));
+  EXPECT_THAT(features("-mattr=+neon,+fullfp16"), ElementsAre("arm_fp16"));
+  EXPECT_EQ(target_string(resolve("llvm -mtriple=aarch64-linux-gnu -mattr=+neon,+dotprod,mali")), "cpu,mali");
+}
+
 TEST(TargetString, RefusalsSayWhatWasExpected) {
   const auto refuses = [](const std::string& text, const std::string& words) {
     EXPECT_THAT([&] { resolve(text); }, ThrowsMessage<InputError>(HasSubstr(words))) << text;
@@ -39,6 +51,9 @@ TEST(TargetString, RefusalsSayWhatWasExpected) {
   refuses("cpu,", "unknown target \"\"");
   refuses("cpu -device=mali", "unknown flag -device");
   refuses("opencl mali", "a flag such as -device=mali");
+  refuses("cpu -mtriple=aarch64-linux-gnu -mcpu=haswell", "expected one of generic, cortex-a35");
+  refuses("cpu -mtriple=aarch64-linux-gnu -mattr=+sve9", "unknown \"+sve9\" in -mattr");
+  refuses("cpu -mtriple=x86_64-linux-gnu -mattr=+neon", "-mattr is for aarch64");
   refuses("cpu -mtriple=riscv64-linux-gnu", "expected aarch64-linux-gnu");
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "relay_lite/import/caffe/call.hpp"
+#include "relay_lite/import/caffe/unknown_fields.hpp"
 #include "relay_lite/import/caffe/weights.hpp"
 #include "relay_lite/import/formats.hpp"
 
@@ -40,7 +41,6 @@ std::string current_type(schema::OldType type) {
 }
 
 schema::Net parse_net(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     throw InputError("the file is in UTF-16: save it as UTF-8");
   FirstError error;
@@ -127,6 +127,27 @@ Layers needed_layers(const Layers& layers, std::set<std::string> wanted) {
   return needed;
 }
 
+/// Of the layers, only the inputs and those that are `needed` matter.
+void note_unknown_fields(std::string_view prototxt, const schema::Net& net, const Layers& needed,
+                         GraphBuilder& builder) {
+  const auto note = [&](const Layer& layer, const std::set<std::string>& fields) {
+    in_layer(builder, layer, [&] {
+      for (const std::string& field : fields) builder.note_ignored(fmt::format("the field \"{}\"", field));
+    });
+  };
+  UnknownFields unknown = find_unknown_fields(prototxt);
+  note({"", "the network"}, unknown.of_net);
+  const std::set<const schema::Layer*> used(needed.begin(), needed.end());
+  // The V1 layers have been appended to the others.
+  const int first_old = net.layer_size() - net.layers_size();
+  for (int index = 0; index < net.layer_size(); ++index) {
+    const schema::Layer& layer = net.layer(index);
+    if (!used.contains(&layer) && layer.type() != "Input") continue;
+    note({layer.name(), layer.type()},
+         index < first_old ? unknown.of_layers[index] : unknown.of_old_layers[index - first_old]);
+  }
+}
+
 using Named = std::map<std::string, Term>;
 
 Term find_blob(const Named& blobs, const std::string& name) {
@@ -135,15 +156,16 @@ Term find_blob(const Named& blobs, const std::string& name) {
   return found->second;
 }
 
-void convert(const schema::Layer& layer, GraphBuilder& builder, WeightsFile& weights, Named& blobs) {
+void convert(const schema::Layer& layer, GraphBuilder& builder, WeightsFile& weights, const Ports& ports,
+             Named& blobs) {
   Call call = {builder, layer, {}, [&] { return weights.find(layer.name()); }};
   for (const std::string& bottom : layer.bottom()) call.bottoms.push_back(find_blob(blobs, bottom));
   const Terms results = operator_table().at(layer.type()).convert(call).items;
   if (std::ssize(results) < layer.top_size())
     throw InputError("it gives {} tops, not {}", results.size(), layer.top_size());
   for (int index = 0; index < layer.top_size(); ++index) {
-    blobs[layer.top(index)] = results[index];
     builder.name(results[index], layer.top(index));
+    blobs[layer.top(index)] = ports.bounded(results[index], layer.top(index));
   }
 }
 
@@ -175,6 +197,7 @@ Term Call::blob(int index, const Shape& shape) const {
 Graph import_caffe(std::string_view prototxt, const std::filesystem::path& weights_path,
                    const LoadOptions& options) {
   using namespace caffe;
+  if (prototxt.starts_with("\xEF\xBB\xBF")) prototxt.remove_prefix(3);
   const schema::Net net = parse_net(prototxt);
   Layers layers;
   for (const schema::Layer& layer : net.layer()) {
@@ -193,22 +216,31 @@ Graph import_caffe(std::string_view prototxt, const std::filesystem::path& weigh
   }
   refuse_unsupported("Caffe", unsupported);
 
-  GraphBuilder builder;
-  Named blobs;
-  std::map<std::string, Shape> resized;
-  const Terms inputs = bind_inputs(builder, declared, options);
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    blobs[declared[index].name] = inputs[index];
-    if (declared[index].shape && declared[index].shape != inputs[index].shape())
-      resized[declared[index].name] = *declared[index].shape;
-  }
-  WeightsFile weights(weights_path, builder);
-  mention_resized(resized, [&] {
-    for (const schema::Layer* layer : layers)
-      in_layer(builder, {layer->name(), layer->type()}, [&] { convert(*layer, builder, weights, blobs); });
+  std::set<std::string> inner;
+  for (const schema::Layer* layer : layers) inner.insert(layer->top().begin(), layer->top().end());
+  return Ports::import(options, [&](Ports& ports) {
+    GraphBuilder builder;
+    note_unknown_fields(prototxt, net, layers, builder);
+    Named blobs;
+    std::map<std::string, Shape> resized;
+    const Terms inputs = ports.bind_inputs(builder, declared, inner);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      blobs[declared[index].name] = inputs[index];
+      if (declared[index].shape && declared[index].shape != inputs[index].shape())
+        resized[declared[index].name] = *declared[index].shape;
+    }
+    WeightsFile weights(weights_path, builder);
+    mention_resized(resized, [&] {
+      for (const schema::Layer* layer : layers)
+        in_layer(builder, {layer->name(), layer->type()},
+                 [&] { convert(*layer, builder, weights, ports, blobs); });
+    });
+    std::vector<std::pair<std::string, Term>> results;
+    results.reserve(outputs.size());
+    for (const std::string& name : outputs) results.emplace_back(name, find_blob(blobs, name));
+    ports.bind_outputs(builder, results);
+    return builder.finish();
   });
-  for (const std::string& name : outputs) builder.output(name, find_blob(blobs, name));
-  return builder.finish();
 }
 
 OperatorList caffe_operators() {

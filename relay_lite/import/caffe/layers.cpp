@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "relay_lite/import/caffe/call.hpp"
+#include "relay_lite/import/control_flow.hpp"
 
 namespace tilewright::importers::caffe {
 namespace {
@@ -40,6 +41,20 @@ std::pair<Integers, Window> window_of(const Parameters& p, int64_t axes) {
           window};
 }
 
+/// Forks have four ways to give it.
+Integers dilations_of(const schema::Convolution& p, int64_t axes) {
+  std::vector<Integers> given;
+  if (!p.dilation().empty()) given.push_back(per_axis(listed(p.dilation()), std::nullopt, axes, 1));
+  if (!p.hole().empty()) given.push_back(per_axis(listed(p.hole()), std::nullopt, axes, 1));
+  if (p.has_dilation_h() || p.has_dilation_w()) given.push_back({p.dilation_h(), p.dilation_w()});
+  if (p.has_hole_h() || p.has_hole_w()) given.push_back({p.hole_h(), p.hole_w()});
+  std::erase(given, Integers(std::max<int64_t>(axes, 0), 1));
+  if (given.empty()) return {};
+  if (std::ranges::count(given, given[0]) != std::ssize(given))
+    throw InputError("its dilation and hole fields disagree");
+  return given[0];
+}
+
 enum class ConvKind { Forward, Depthwise, Transposed };
 
 template <ConvKind Kind>
@@ -48,7 +63,7 @@ Results convert_convolution(const Call& call) {
   if (call[0].axis(p.axis()) != 1) throw InputError("channels on axis {} are unsupported", p.axis());
   const int64_t channels = call[0].extent(1);
   auto [shape, window] = window_of(p, call[0].rank() - 2);
-  window.dilations = per_axis(listed(p.dilation()), std::nullopt, call[0].rank() - 2, 1);
+  window.dilations = dilations_of(p, call[0].rank() - 2);
   window.groups = Kind == ConvKind::Depthwise && !p.has_group() ? channels : p.group();
   if (window.groups < 1 || channels % window.groups != 0)
     throw InputError("{} input channels do not divide into {} groups", channels, window.groups);
@@ -70,10 +85,9 @@ Results convert_inner_product(const Call& call) {
   const int64_t outputs = p.num_output();
   const Term weights = p.transpose() ? call.blob(0, {rows.extent(1), outputs})
                                      : transpose(call.blob(0, {outputs, rows.extent(1)}), {1, 0});
-  Shape shape = call[0].shape();
-  shape.resize(call[0].axis(p.axis()));
-  shape.push_back(outputs);
-  return reshape(matmul(rows, weights, p.bias_term() ? call.blob(1, {outputs}) : Term()), shape);
+  const Term shape =
+      concat({slice(shape_of(call[0]), 0, 0, call[0].axis(p.axis())), call.builder.integers({outputs})}, 0);
+  return reshape_as(matmul(rows, weights, p.bias_term() ? call.blob(1, {outputs}) : Term()), shape);
 }
 
 Term pooled(schema::Pooling::Method method, Term x, const Integers& extents, const Window& window) {
@@ -88,14 +102,17 @@ Results convert_pooling(const Call& call) {
   const schema::Pooling& p = call.layer.pooling_param();
   const Term x = call[0];
   auto [extents, window] = window_of(p, 2);
+  if (p.global_pooling() && p.pool() != schema::Pooling::STOCHASTIC &&
+      std::ranges::max(window.pads.fixed()) == 0 && x.rank() == 4)
+    return reduce(p.pool() == schema::Pooling::MAX ? ReduceKind::Max : ReduceKind::Mean, x, {2, 3});
   if (p.global_pooling()) extents = {x.extent(2), x.extent(3)};
   window.ceil = p.round_mode() == schema::Pooling::CEIL && p.ceil_mode() && !p.torch_pooling();
   Term y = pooled(p.pool(), x, extents, window);
   // Without padding, Caffe keeps a last window that starts past the input and so holds nothing.
-  for (int axis = 0; window.ceil && std::ranges::max(window.pads) == 0 && axis < 2; ++axis) {
-    const int64_t count =
-        (x.extent(axis + 2) - extents[axis] + window.strides[axis] - 1) / window.strides[axis] + 1;
-    y = pad_axis(y, axis + 2, 0, count - y.extent(axis + 2),
+  for (int axis = 0; window.ceil && std::ranges::max(window.pads.fixed()) == 0 && axis < 2; ++axis) {
+    const Size count =
+        (x.size(axis + 2) - extents[axis] + window.strides[axis] - 1) / window.strides[axis] + 1;
+    y = pad_axis(y, axis + 2, 0, count - y.size(axis + 2),
                  p.pool() == schema::Pooling::MAX ? std::numeric_limits<float>::lowest() : 0);
   }
   return y;
@@ -248,7 +265,7 @@ Results convert_argmax(const Call& call) {
   const Term x = p.has_axis() ? call[0] : flatten(call[0], 1);
   const int64_t axis = p.has_axis() ? p.axis() : 1;
   const Terms best = top_k(reverse(x, axis), call.builder.integers({p.top_k()}), axis);
-  const Term indices = static_cast<double>(x.extent(axis) - 1) - cast(best[1], DType::Float32);
+  const Term indices = call.builder.number(x.size(axis) - 1, DType::Float32) - cast(best[1], DType::Float32);
   if (p.has_axis()) return p.out_max_val() ? best[0] : indices;
   return align(stack(p.out_max_val() ? Terms{indices, best[0]} : Terms{indices}, 1), 0,
                std::max<int64_t>(call[0].rank(), 3));
@@ -269,22 +286,22 @@ Results convert_lstm(const Call& call) {
   const Term x = flatten(call[0], 2);
   const Term shares =
       reshape(matmul(x, transpose(call.blob(0, {4 * size, x.extent(1)}), {1, 0}), call.blob(1, {4 * size})),
-              {call[0].extent(0), call[0].extent(1), 4 * size});
+              {call[0].size(0), call[0].size(1), 4 * size});
   const Term recurrence = transpose(call.blob(2, {4 * size, size}), {1, 0});
   const auto initial = [&](size_t bottom) {
     return p.expose_hidden() ? squeeze(call[bottom], {0})
-                             : broadcast(call.builder.scalar(0), {call[0].extent(1), size});
+                             : broadcast(call.builder.scalar(0), {call[0].size(1), size});
   };
-  Term hidden = initial(2), memory = initial(3);
-  check_node_count(call[0].extent(0));
-  Terms history;
-  for (int64_t time = 0; time < call[0].extent(0); ++time) {
-    const Term continues = reshape(pick(call[1], 0, time), {-1, 1});
-    const Terms gates = split_evenly(matmul(hidden * continues, recurrence) + pick(shares, 0, time), 1, 4);
-    memory = continues * sigmoid(gates[1]) * memory + sigmoid(gates[0]) * tanh(gates[3]);
-    hidden = history.emplace_back(sigmoid(gates[2]) * tanh(memory));
-  }
-  return {stack(history, 0), unsqueeze(hidden, {0}), unsqueeze(memory, {0})};
+  const Terms results = repeat(
+      call.builder, call[0].size(0), {initial(2), initial(3)}, [&](const Size& time, const Terms& before) {
+        const Term continues = reshape(step_of(call[1], 0, time), {-1, 1});
+        const Terms gates =
+            split_evenly(matmul(before[0] * continues, recurrence) + step_of(shares, 0, time), 1, 4);
+        const Term memory = continues * sigmoid(gates[1]) * before[1] + sigmoid(gates[0]) * tanh(gates[3]);
+        const Term hidden = sigmoid(gates[2]) * tanh(memory);
+        return Terms{hidden, memory, hidden};
+      });
+  return {results[2], unsqueeze(results[0], {0}), unsqueeze(results[1], {0})};
 }
 
 }  // namespace
@@ -294,7 +311,7 @@ Operators layer_operators() {
   constexpr std::string_view kFork = "From forks";
   return {
       {"AbsVal", [](C c) -> Results { return abs(c[0]); }},
-      {"ArgMax", convert_argmax, "Runs on the reference if top_k is above 1"},
+      {"ArgMax", convert_argmax},
       {"Axpy", [](C c) -> Results { return align(c[0], 0, c[1].rank()) * c[1] + c[2]; }, kFork},
       {"BNLL", [](C c) -> Results { return unary(ops::UnaryKind::Softplus, c[0]); }},
       {"BatchNorm", convert_batch_norm},
@@ -313,8 +330,7 @@ Operators layer_operators() {
       {"Exp", convert_exp},
       {"InnerProduct", convert_inner_product},
       {"LRN", convert_lrn},
-      {"LSTM", convert_lstm,
-       "No static input. Unrolled; each run starts from a zero state, or from the exposed one"},
+      {"LSTM", convert_lstm, "No static input. Each run starts from a zero state, or from the exposed one"},
       {"Log", convert_log},
       {"MVN", convert_mvn},
       {"Normalize", convert_normalize, "From the SSD fork"},

@@ -16,25 +16,16 @@ Results convert_slice(const Call& call) {
   const schema::Slice& p = call.layer.slice_param();
   const int64_t axis = p.has_slice_dim() ? int64_t{p.slice_dim()} : p.axis();
   if (p.slice_point().empty()) return split_evenly(call[0], axis, call.layer.top_size());
-  Integers extents;
+  Sizes extents;
   int64_t start = 0;
   for (const int64_t point : p.slice_point()) extents.push_back(point - std::exchange(start, point));
-  extents.push_back(call[0].extent(axis) - start);
+  extents.push_back(call[0].size(axis) - start);
   return split(call[0], axis, extents);
-}
-
-/// Replaces axes [first, last) of `x`.
-Term with_extents(Term x, int64_t first, int64_t last, const Shape& extents) {
-  Shape shape = x.shape();
-  if (first < 0 || last < first || last > x.rank())
-    throw InputError("{} has no axes from {} to {}", to_string(shape), first, last);
-  shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), extents.begin(), extents.end());
-  return reshape(x, shape);
 }
 
 Results convert_flatten(const Call& call) {
   const schema::Flatten& p = call.layer.flatten_param();
-  return with_extents(call[0], call[0].axis(p.axis()), call[0].axis(p.end_axis()) + 1, {-1});
+  return reshape_axes(call[0], call[0].axis(p.axis()), call[0].axis(p.end_axis()) + 1, {-1});
 }
 
 /// An extent of 0 copies the bottom's.
@@ -42,10 +33,10 @@ Results convert_reshape(const Call& call) {
   const schema::Reshape& p = call.layer.reshape_param();
   const Term x = call[0];
   const int64_t first = p.axis() >= 0 ? p.axis() : x.rank() + p.axis() + 1;
-  Shape extents;
+  Sizes extents;
   for (const int64_t extent : p.shape().dim())
-    extents.push_back(extent == 0 ? x.extent(first + std::ssize(extents)) : extent);
-  return with_extents(x, first, p.num_axes() == -1 ? x.rank() : first + p.num_axes(), extents);
+    extents.push_back(extent == 0 ? x.size(first + std::ssize(extents)) : Size(extent));
+  return reshape_axes(x, first, p.num_axes() == -1 ? x.rank() : first + p.num_axes(), extents);
 }
 
 Results convert_crop(const Call& call) {
@@ -57,11 +48,11 @@ Results convert_crop(const Call& call) {
   for (int64_t axis = first; axis < x.rank(); ++axis) {
     const int64_t offset =
         p.offset().empty() ? 0 : p.offset(p.offset_size() == 1 ? 0 : static_cast<int>(axis - first));
-    const int64_t end = offset + call[1].extent(axis);
-    if (end > x.extent(axis))
+    const Size count = call[1].size(axis);
+    if ((x.size(axis) - offset - count).most() < 0)
       throw InputError("cannot crop {} to {} at an offset of {}", to_string(call[0].shape()),
                        to_string(call[1].shape()), offset);
-    x = slice(x, axis, offset, end);
+    x = part_of(x, axis, offset, count);
   }
   return x;
 }
@@ -76,19 +67,27 @@ Results convert_permute(const Call& call) {
 }
 
 Results convert_shuffle(const Call& call) {
-  const Term groups = with_extents(call[0], 1, 2, {call.layer.shuffle_channel_param().group(), -1});
-  return reshape(move_axis(groups, 1, 2), call[0].shape());
+  const Term groups = reshape_axes(call[0], 1, 2, {call.layer.shuffle_channel_param().group(), -1});
+  return reshape_as(move_axis(groups, 1, 2), shape_of(call[0]));
 }
 
+/// In most forks `scale` enlarges the image. Those that follow Darknet have a stride for that, and then
+/// `scale` multiplies the values.
 Results convert_upsample(const Call& call) {
   if (call.bottoms.size() != 1) throw InputError("unpooling with a mask is unsupported");
-  const double scale = call.layer.upsample_param().scale();
-  if (!(scale >= 1 && scale < 1e6) || scale != std::floor(scale))
-    throw InputError("the scale must be a whole number, not {}", scale);
-  const auto axis = [&](int64_t index) {
-    return ResizedAxis{index, call[0].extent(index) * static_cast<int64_t>(scale)};
+  const schema::Upsample& p = call.layer.upsample_param();
+  const bool has_stride = p.has_stride() || p.has_stride_h() || p.has_stride_w();
+  if (has_stride && (p.has_scale_h() || p.has_scale_w()))
+    throw InputError("expected a stride or scale_h and scale_w, got both");
+  const auto axis = [&](int64_t index, double stride, double scale) {
+    const double shared = has_stride ? static_cast<double>(p.stride()) : p.scale();
+    const double factor = stride != 0 ? stride : (scale != 0 ? scale : shared);
+    if (!(factor >= 1 && factor < 1e6) || factor != std::floor(factor))
+      throw InputError("the {} must be a whole number, not {}", has_stride ? "stride" : "scale", factor);
+    return ResizedAxis{index, call[0].size(index) * static_cast<int64_t>(factor)};
   };
-  return resize(call[0], {axis(2), axis(3)},
+  return resize(has_stride && p.has_scale() ? call[0] * p.scale() : call[0],
+                {axis(2, p.stride_h(), p.scale_h()), axis(3, p.stride_w(), p.scale_w())},
                 {Interpolation::Nearest, Coordinates::Asymmetric, Rounding::Floor});
 }
 
@@ -98,10 +97,10 @@ Results convert_interp(const Call& call) {
     throw InputError("the factors must be positive, and the pads may only crop");
   const Term x = pad(call[0], {0, 0, p.pad_beg(), p.pad_beg()}, {0, 0, p.pad_end(), p.pad_end()});
   const auto axis = [&](int64_t index, int64_t stated) {
-    if (call.bottoms.size() > 1) return ResizedAxis{index, call[1].extent(index)};
+    if (call.bottoms.size() > 1) return ResizedAxis{index, call[1].size(index)};
     const bool by_factors = p.has_shrink_factor() || p.has_zoom_factor();
-    return ResizedAxis{index,
-                       by_factors ? (x.extent(index) - 1) / p.shrink_factor() * p.zoom_factor() + 1 : stated};
+    return ResizedAxis{
+        index, by_factors ? (x.size(index) - 1) / p.shrink_factor() * p.zoom_factor() + 1 : Size(stated)};
   };
   return resize(x, {axis(2, p.height()), axis(3, p.width())},
                 {Interpolation::Linear, Coordinates::AlignCorners});
@@ -126,7 +125,7 @@ Operators movement_operators() {
        [](C c) -> Results {
          return tile(c[0], c.layer.tile_param().axis(), c.builder.integers({c.layer.tile_param().tiles()}));
        }},
-      {"Upsample", convert_upsample, "From YOLO's forks: nearest neighbours, by a whole scale"},
+      {"Upsample", convert_upsample, "From YOLO's forks: nearest neighbours, by a whole scale or stride"},
   };
 }
 

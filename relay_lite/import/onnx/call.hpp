@@ -31,7 +31,7 @@ class Call {
   Term list(std::string_view name, size_t index) const;
   Integers fixed_list(std::string_view name, size_t index) const;
 
-  bool has(std::string_view name) const { return scope_.attribute(node_, name) != nullptr; }
+  bool has(std::string_view name) const { return attribute(name) != nullptr; }
   bool has_text(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   bool flag(std::string_view name, bool otherwise = false) const {
@@ -53,17 +53,27 @@ class Call {
   /// strides, dilations, pads, auto_pad, group and ceil_mode.
   Window window() const;
 
+  /// Once the node is converted: notes each attribute and input that was never asked for and may matter.
+  void note_unread() const;
+
  private:
+  const Attribute* attribute(std::string_view name) const;
   template <typename T>
   T get(std::string_view name, std::string_view kind, const std::optional<T>& otherwise) const;
 
   Scope& scope_;
   const NodeDef& node_;
+  mutable std::set<std::string, std::less<>> read_attributes_;
+  mutable std::set<size_t> read_inputs_;
 };
 
 using Outputs = ResultsOf<Item>;
 using Converter = Outputs(const Call&);
 using Operators = std::vector<Operator<Converter>>;
+
+/// The converters that ONNX Runtime's fused operators start from.
+Term convolution(const Call& call);
+Term general_product(const Call& call);
 
 Operators elementwise_operators();
 Operators shape_operators();
@@ -76,9 +86,14 @@ Operators control_flow_operators();
 Operators sequence_operators();
 Operators recurrent_operators();
 Operators attention_operators();
+Operators grouped_attention_operators();
+Operators encoder_attention_operators();
 Operators quantized_operators();
+Operators block_operators();
 Operators sampling_operators();
 Operators signal_operators();
+Operators fused_operators();
+Operators random_operators();
 
 const std::map<std::string_view, Operator<Converter>>& operator_table();
 

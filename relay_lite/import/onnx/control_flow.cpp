@@ -1,7 +1,8 @@
-// Branches and loops. Wherever it can, the importer turns them into straight graphs, which run as kernels.
+// Branches and loops. Wherever it can, the importer gives them a form that runs as kernels.
 #include <algorithm>
+#include <utility>
 
-#include "ops/shape_rules.hpp"
+#include "relay_lite/import/control_flow.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -10,10 +11,6 @@ namespace {
 // A loop that would grow past either of these stays a loop.
 constexpr int64_t kMostUnrolledTrips = 4096;
 constexpr int64_t kMostUnrolledNodes = 20'000;
-
-ValueId next_value(const GraphBuilder& builder) {
-  return static_cast<ValueId>(builder.graph().values().size());
-}
 
 bool is_true(const Tensor& flag) { return flag.to_integers()[0] != 0; }
 
@@ -25,76 +22,6 @@ Terms tensors_of(const Items& items) {
     terms.push_back(item.tensor);
   }
   return terms;
-}
-
-Terms joined(Terms front, const Terms& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
-/// What computing some values takes, since the value numbered `first` was added.
-struct Region {
-  std::set<int> nodes;
-  /// The older values that it reads, constants aside.
-  Terms captures;
-};
-
-Region region_of(GraphBuilder& builder, const Terms& results, ValueId first) {
-  const Graph& graph = builder.graph();
-  Region region;
-  std::set<ValueId> seen;
-  std::vector<ValueId> pending(results.size());
-  std::ranges::transform(results, pending.begin(), &Term::id);
-  while (!pending.empty()) {
-    const ValueId id = pending.back();
-    pending.pop_back();
-    if (graph.value(id).constant || !seen.insert(id).second) continue;
-    if (id < first) {
-      region.captures.emplace_back(builder, id);
-    } else if (const int producer = graph.value(id).producer; producer >= 0) {
-      region.nodes.insert(producer);
-      pending.insert(pending.end(), graph.nodes()[producer].inputs.begin(),
-                     graph.nodes()[producer].inputs.end());
-    }
-  }
-  return region;
-}
-
-std::shared_ptr<const Graph> subgraph(const GraphBuilder& builder, const Terms& inputs,
-                                      const Terms& outputs) {
-  const auto ports = [](const Terms& terms) {
-    std::vector<Port> list;
-    for (const Term& term : terms) list.push_back({"", term.id()});
-    return list;
-  };
-  return std::make_shared<const Graph>(extract(builder.graph(), ports(inputs), ports(outputs)));
-}
-
-/// Whether running a node for a branch that is not taken can do no harm: it cannot fail, whatever the data.
-bool is_harmless(const Graph& graph, const Node& node) {
-  const auto has_static_shape = [&](ValueId id) { return is_static(graph.type(id).shape); };
-  if (!std::ranges::all_of(node.inputs, has_static_shape) ||
-      !std::ranges::all_of(node.outputs, has_static_shape))
-    return false;
-  if (std::holds_alternative<ops::Gather>(node.op)) return graph.value(node.inputs[1]).constant.has_value();
-  // Op lists the primitives that never index by data first.
-  return node.op.index() <= Op(ops::Broadcast{}).index();
-}
-
-/// Computes both branches and selects, if that is possible.
-std::optional<Terms> selected(Term condition, const Items& chosen, const Items& others, ValueId first) {
-  const auto same_type = [](const Item& a, const Item& b) {
-    return a.tensor && b.tensor && a.tensor.type() == b.tensor.type() && is_static(a.tensor.shape());
-  };
-  if (!std::ranges::equal(chosen, others, same_type)) return std::nullopt;
-  GraphBuilder& builder = condition.builder();
-  for (const int index : region_of(builder, joined(tensors_of(chosen), tensors_of(others)), first).nodes) {
-    if (!is_harmless(builder.graph(), builder.graph().nodes()[index])) return std::nullopt;
-  }
-  Terms results;
-  for (size_t index = 0; index < chosen.size(); ++index)
-    results.push_back(select(condition, chosen[index].tensor, others[index].tensor));
-  return results;
 }
 
 Outputs convert_if(const Call& call) {
@@ -115,12 +42,13 @@ Outputs convert_if(const Call& call) {
     if (const std::optional<Tensor> fixed = builder.fix(condition)) return run(is_true(*fixed));
     throw;
   }
-  if (const std::optional<Terms> results = selected(condition, chosen, others, first)) return *results;
+  const auto is_tensor = [](const Item& item) { return static_cast<bool>(item.tensor); };
+  if (std::ranges::all_of(chosen, is_tensor) && std::ranges::all_of(others, is_tensor)) {
+    if (const auto results = select_branch(condition, tensors_of(chosen), tensors_of(others), first))
+      return *results;
+  }
   if (const std::optional<Tensor> fixed = builder.fix(condition)) return is_true(*fixed) ? chosen : others;
-  const Terms captures = region_of(builder, joined(tensors_of(chosen), tensors_of(others)), first).captures;
-  const ops::If op = {subgraph(builder, captures, tensors_of(chosen)),
-                      subgraph(builder, captures, tensors_of(others))};
-  return builder.add_node(op, joined({condition}, captures));
+  return keep_branches(condition, tensors_of(chosen), tensors_of(others), first);
 }
 
 class LoopConverter {
@@ -154,27 +82,23 @@ class LoopConverter {
     return carried;
   }
 
-  /// Converts the body for wider and wider carried types, until it gives what it takes.
+  std::optional<Terms> planned() const {
+    if (std::ranges::any_of(initial_, [](const Item& item) { return !item.tensor; })) return std::nullopt;
+    const std::optional<int64_t> trips = known(trip_limit());
+    return plan_loop(trips ? builder_.number(*trips) : trip_limit(), first_condition(), tensors_of(initial_),
+                     on_tensors());
+  }
+
   Terms kept() const {
-    const Terms initial = tensors_of(initial_);
-    std::vector<TensorType> types(initial.size());
-    std::ranges::transform(initial, types.begin(), &Term::type);
-    while (true) {
-      const ValueId first = next_value(builder_);
-      Terms parameters = {builder_.parameter({DType::Int64, {}})};
-      for (const TensorType& type : types) parameters.push_back(builder_.parameter(type));
-      const Terms outputs = tensors_of(step(parameters[0], Items(parameters.begin() + 1, parameters.end())));
-      const std::vector<TensorType> before = types;
-      for (size_t index = 0; index < types.size(); ++index)
-        types[index] = common_type(types[index], outputs[index + 1].type());
-      if (types != before) continue;
-      const Terms captures = region_of(builder_, outputs, first).captures;
-      const ops::Loop op = {subgraph(builder_, joined(parameters, captures), outputs), std::ssize(initial)};
-      return builder_.add_node(op, joined(joined({trip_limit(), first_condition()}, initial), captures));
-    }
+    return keep_loop(trip_limit(), first_condition(), tensors_of(initial_), on_tensors());
   }
 
  private:
+  LoopBody on_tensors() const {
+    return [this](Term iteration, const Terms& carried) {
+      return tensors_of(step(iteration, {carried.begin(), carried.end()}));
+    };
+  }
   size_t result_count() const { return body_.outputs.size() - 1 - initial_.size(); }
   Term always() const { return builder_.scalar(1, DType::Bool); }
   Term trip_limit() const { return reshape(call_.optional(0) ? call_[0] : builder_.integers({kEnd}), {}); }
@@ -203,6 +127,7 @@ class LoopConverter {
 
 Outputs convert_loop(const Call& call) {
   const LoopConverter loop(call);
+  if (const std::optional<Terms> outputs = loop.planned()) return *outputs;
   if (const std::optional<Items> outputs = loop.unrolled()) return *outputs;
   return loop.kept();
 }
@@ -219,30 +144,31 @@ Terms scan(const Call& call, const Terms& operands) {
     const Integers values = call.integers(name);
     return index < values.size() ? values[index] : 0;
   };
-  const int64_t length = operands[states].extent(entry("scan_input_axes", 0));
-  for (size_t index = 1; index < static_cast<size_t>(scanned); ++index) {
-    if (const int64_t other = operands[states + index].extent(entry("scan_input_axes", index));
-        other != length)
-      throw InputError("the scanned inputs have the lengths {} and {}", length, other);
+  const Size length = operands[states].size(entry("scan_input_axes", 0));
+  Terms inputs(operands.begin() + states, operands.end());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Sizes shape = inputs[index].sizes();
+    const Size other = std::exchange(shape[inputs[index].axis(entry("scan_input_axes", index))], length);
+    if ((other - length).is_fixed() && other != length)
+      throw InputError("the scanned inputs have the lengths {} and {}", to_string(length), to_string(other));
+    // A run refuses other lengths here.
+    if (shape.is_known()) inputs[index] = reshape(inputs[index], shape);
   }
-  check_node_count(length * body.nodes.size());
-  Items arguments(operands.begin(), operands.end());
-  std::vector<Terms> results(body.outputs.size() - states);
-  for (int64_t step = 0; step < length; ++step) {
-    for (size_t index = 0; index < static_cast<size_t>(scanned); ++index) {
-      const bool backwards = entry(call.opset() < 9 ? "directions" : "scan_input_directions", index) != 0;
-      arguments[states + index] = pick(operands[states + index], entry("scan_input_axes", index),
-                                       backwards ? length - 1 - step : step);
-    }
-    const Items outputs = call.scope().run_subgraph(body, arguments);
-    std::copy_n(outputs.begin(), states, arguments.begin());
-    for (size_t index = 0; index < results.size(); ++index)
-      results[index].push_back(outputs[states + index].tensor);
-  }
-  Terms outputs = tensors_of(Items(arguments.begin(), arguments.begin() + states));
-  for (size_t index = 0; index < results.size(); ++index) {
-    if (entry("scan_output_directions", index) != 0) std::ranges::reverse(results[index]);
-    outputs.push_back(stack(results[index], entry("scan_output_axes", index)));
+  Terms outputs = repeat(call.builder(), length, {operands.begin(), operands.begin() + states},
+                         [&](const Size& step, const Terms& carried) {
+                           Items arguments(carried.begin(), carried.end());
+                           for (size_t index = 0; index < inputs.size(); ++index) {
+                             const bool backwards =
+                                 entry(call.opset() < 9 ? "directions" : "scan_input_directions", index) != 0;
+                             arguments.emplace_back(step_of(inputs[index], entry("scan_input_axes", index),
+                                                            backwards ? length - 1 - step : step));
+                           }
+                           return tensors_of(call.scope().run_subgraph(body, arguments));
+                         });
+  for (size_t index = 0; states + index < outputs.size(); ++index) {
+    Term& result = outputs[states + index];
+    result = move_axis(entry("scan_output_directions", index) != 0 ? reverse(result, 0) : result, 0,
+                       entry("scan_output_axes", index));
   }
   return outputs;
 }
@@ -271,8 +197,9 @@ Operators control_flow_operators() {
       {"If", convert_if,
        "Runs on the reference if the data decides between branches that differ in shape or index by data"},
       {"Loop", convert_loop,
-       "Unrolled if the number of trips is known and small; otherwise runs on the reference"},
-      {"Scan", convert_scan, "Unrolled"},
+       "If what it carries changes shape, or it stacks results with no limit on its trips, it is unrolled or "
+       "runs on the reference"},
+      {"Scan", convert_scan},
   };
 }
 

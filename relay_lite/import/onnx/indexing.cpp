@@ -17,19 +17,15 @@ Outputs convert_scatter_elements(const Call& call) {
                             call.inputs());
 }
 
-/// The positions along one axis of `x`, placed so that they broadcast against it.
-Term positions(Term x, int64_t axis) {
-  return align(iota(x.builder(), x.extent(axis), DType::Int64), x.axis(axis), x.rank());
-}
-
 Outputs convert_one_hot(const Call& call) {
-  const int64_t depth = fixed_integer(call[1]);
-  if (depth < 1) throw InputError("the depth cannot be {}", depth);
+  GraphBuilder& builder = call.builder();
+  const Term depth = reshape(cast(call[1], DType::Int64), {});
+  if (const auto fixed = builder.fix(depth); fixed && fixed->to_integers()[0] < 1)
+    throw InputError("the depth cannot be {}", fixed->to_integers()[0]);
   const Term indices = unsqueeze(cast(call[0], DType::Int64), {call.integer("axis", -1)});
-  const Term classes = align(iota(call.builder(), depth, DType::Int64),
+  const Term classes = align(range(builder.scalar(0, DType::Int64), depth, builder.scalar(1, DType::Int64)),
                              indices.axis(call.integer("axis", -1)), indices.rank());
-  const Term wrapped =
-      call.opset() < 11 ? indices : select(less(indices, 0), indices + static_cast<double>(depth), indices);
+  const Term wrapped = call.opset() < 11 ? indices : select(less(indices, 0), indices + depth, indices);
   return select(equal(wrapped, classes), pick(call[2], 0, 1), pick(call[2], 0, 0));
 }
 
@@ -43,22 +39,20 @@ Outputs convert_reverse_sequence(const Call& call) {
   const Term x = call[0];
   const int64_t time_axis = call.integer("time_axis", 0);
   const Term lengths = align(call[1], x.axis(call.integer("batch_axis", 1)), x.rank());
-  const Term steps = positions(x, time_axis);
-  return gather_elements(x, broadcast(select(less(steps, lengths), lengths - steps - 1, steps), x.shape()),
-                         time_axis);
+  const Term steps = positions_along(x, time_axis);
+  return gather_elements(
+      x, broadcast_as(select(less(steps, lengths), lengths - steps - 1, steps), shape_of(x)), time_axis);
 }
 
-/// Each cache position looks up the update that lands on it, if one does.
 Outputs convert_tensor_scatter(const Call& call) {
   const Term cache = call[0];
-  const int64_t axis = call.integer("axis", -2);
-  const auto length = static_cast<double>(call[1].extent(axis));
-  Term source = positions(cache, axis);
-  if (call.optional(2)) source = source - align(call[2], 0, cache.rank());
+  const int64_t axis = cache.axis(call.integer("axis", -2));
+  Term places = positions_along(call[1], axis);
+  if (call.optional(2)) places = places + align(call[2], 0, cache.rank());
   if (call.choice("mode", {"linear", "circular"}) == 1)
-    source = binary(ops::BinaryKind::Mod, source, static_cast<double>(cache.extent(axis)));
-  const Term updates = gather_elements(call[1], broadcast(clip(source, 0, length - 1), cache.shape()), axis);
-  return select(less_equal(0, source) & less(source, length), updates, cache);
+    places = binary(ops::BinaryKind::Mod, places, extent_of(cache, axis));
+  return call.builder().add(ops::ScatterElements{axis},
+                            {cache, broadcast_as(places, shape_of(call[1])), call[1]});
 }
 
 Outputs convert_top_k(const Call& call) {
@@ -117,12 +111,11 @@ Operators indexing_operators() {
       {"NonZero", [](C c) -> Outputs { return c.builder().add(ops::NonZero{}, c.inputs()); }, kOnReference},
       {"OneHot", convert_one_hot},
       {"ReverseSequence", convert_reverse_sequence},
-      {"Scatter", convert_scatter_elements, kOnReference},
-      {"ScatterElements", convert_scatter_elements, kOnReference},
-      {"ScatterND", [](C c) -> Outputs { return scatter_nd(c[0], c[1], c[2], scatter_kind(c)); },
-       "Runs on the reference, unless it replaces at constant indices"},
+      {"Scatter", convert_scatter_elements},
+      {"ScatterElements", convert_scatter_elements},
+      {"ScatterND", [](C c) -> Outputs { return scatter_nd(c[0], c[1], c[2], scatter_kind(c)); }},
       {"TensorScatter", convert_tensor_scatter},
-      {"TopK", convert_top_k, kOnReference},
+      {"TopK", convert_top_k, "Runs on the reference if the count depends on the data"},
       {"Unique", convert_unique, "Not along an axis. Runs on the reference"},
   };
 }

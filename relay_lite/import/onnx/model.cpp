@@ -67,8 +67,25 @@ Tensor read_external(const proto::TensorProto& stored, const TensorType& type,
   return tensor_from_bytes(type, read_model_file(file, offset, length));
 }
 
+bool has_four_bits(const proto::TensorProto& stored) {
+  return stored.data_type() == Code::INT4 || stored.data_type() == Code::UINT4;
+}
+
+Tensor decode_four_bits(const proto::TensorProto& stored, const std::optional<fs::path>& folder) {
+  const TensorType type = {stored.data_type() == Code::INT4 ? DType::Int8 : DType::UInt8,
+                           shape_from(stored.dims())};
+  const TensorType pairs = {DType::UInt8, {(type.bytes() + 1) / 2}};
+  const Tensor bytes = stored.data_location() == Code::EXTERNAL ? read_external(stored, pairs, folder)
+                       : stored.has_raw_data()
+                           ? tensor_from_bytes(pairs, std::as_bytes(std::span(stored.raw_data())))
+                           : from_field(pairs.shape, stored.int32_data()).cast(DType::UInt8);
+  return tensor_from_bits(type, bytes.bytes(), 4, type.bytes());
+}
+
 Tensor decode(const proto::TensorProto& stored, const std::optional<fs::path>& folder) {
-  const TensorType type = {dtype_from_code(stored.data_type()), shape_from(stored.dims())};
+  const TensorType type = {
+      stored.data_type() == Code::BFLOAT16 ? DType::UInt16 : dtype_from_code(stored.data_type()),
+      shape_from(stored.dims())};
   if (stored.data_location() == Code::EXTERNAL) return read_external(stored, type, folder);
   if (stored.has_raw_data()) return tensor_from_bytes(type, std::as_bytes(std::span(stored.raw_data())));
   switch (type.dtype) {
@@ -84,7 +101,11 @@ Tensor decode(const proto::TensorProto& stored, const std::optional<fs::path>& f
 }
 
 Term add_to(GraphBuilder& builder, const proto::TensorProto& stored, const std::optional<fs::path>& folder) {
-  return builder.constant(decode(stored, folder));
+  if (stored.data_type() == Code::BFLOAT16) return builder.constant(from_bfloat16(decode(stored, folder)));
+  if (!has_four_bits(stored)) return builder.constant(decode(stored, folder));
+  const Term term = builder.constant(decode_four_bits(stored, folder));
+  builder.mark_four_bits(term);
+  return term;
 }
 
 /// The indices are offsets, or rows of coordinates.
@@ -251,6 +272,7 @@ DType dtype_from_code(int64_t code) {
     case Code::INT64: return DType::Int64;
     case Code::UINT64: return DType::UInt64;
     case Code::FLOAT16: return DType::Float16;
+    case Code::BFLOAT16:
     case Code::FLOAT: return DType::Float32;
     case Code::DOUBLE: return DType::Float64;
     default: break;

@@ -3,7 +3,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "ops/shape_rules.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -11,27 +10,6 @@ namespace {
 
 /// The MatMul primitive widens int16, as quantised products need.
 Term product(Term a, Term b, Term bias = {}) { return cast(matmul(a, b, bias), a.dtype()); }
-
-Outputs convert_gemm(const Call& call) {
-  // Old exporters leave out the Flatten before a fully connected layer.
-  const auto matrix = [&](size_t index, std::string_view transposed) {
-    if (call[index].rank() != 2 && call.opset() >= 7)
-      throw InputError("expected a matrix, got {}", to_string(call[index].type()));
-    const Term term = call[index].rank() == 2 ? call[index] : flatten(call[index], 1);
-    return call.flag(transposed) ? transpose(term, {1, 0}) : term;
-  };
-  const Term a = matrix(0, "transA");
-  const Term b = matrix(1, "transB");
-  const double alpha = call.number("alpha", 1);
-  const double beta = call.number("beta", 1);
-  if (!is_float(a.dtype()) && (alpha != std::trunc(alpha) || beta != std::trunc(beta))) {
-    const Term scaled = cast(product(a, b), DType::Float64) * alpha;
-    return cast(call.optional(2) ? scaled + cast(call[2], DType::Float64) * beta : scaled, a.dtype());
-  }
-  const Term bias = call.optional(2) && beta != 0 ? call[2] * beta : Term();
-  if (alpha == 1) return product(a, b, bias);
-  return bias ? product(a, b) * alpha + bias : product(a, b) * alpha;
-}
 
 /// A tensor with a label per axis. An ellipsis' axes have the labels 1, 2, ..., counted from its end.
 struct Labelled {
@@ -70,9 +48,9 @@ Labelled simplified(Labelled x, const std::string& needed) {
   for (int64_t axis = std::ssize(x.labels) - 1; axis >= 0; --axis) {
     const auto first = static_cast<int64_t>(x.labels.find(x.labels[axis]));
     if (first != axis) {
-      Shape shape = x.term.shape();
+      Sizes shape = x.term.sizes();
       if (shape[first] != shape[axis]) throw InputError("the label '{}' has two extents", x.labels[axis]);
-      const Term diagonal = align(iota(x.term.builder(), x.term.extent(first)), first, x.term.rank());
+      const Term diagonal = align(iota(x.term.builder(), x.term.size(first)), first, x.term.rank());
       shape[axis] = 1;
       x.term = squeeze(gather_elements(x.term, broadcast(diagonal, shape), axis), {axis});
     } else if (!holds(needed, x.labels[axis])) {
@@ -93,25 +71,30 @@ Labelled contract(const Labelled& a, const Labelled& b, const std::string& neede
   for (const char label : b.labels) {
     if (!holds(a.labels, label)) columns += label;
   }
-  const auto extents = [](const Labelled& x, const std::string& labels) {
-    Shape shape;
-    for (const char label : labels)
-      shape.push_back(x.term.extent(static_cast<int64_t>(x.labels.find(label))));
-    return shape;
+  GraphBuilder& builder = a.term.builder();
+  const auto extents = [&](const Labelled& x, const std::string& labels) {
+    Integers axes;
+    for (const char label : labels) axes.push_back(static_cast<int64_t>(x.labels.find(label)));
+    return gather(shape_of(x.term), builder.integers(axes), 0);
   };
-  const auto joined = [](Shape front, const Shape& back) {
-    front.insert(front.end(), back.begin(), back.end());
-    return front;
+  const auto count = [](Term lengths) { return reduce(ops::ReduceKind::Product, lengths, {0}); };
+  // An extent of 1 broadcasts.
+  const auto shared = [&](const std::string& labels) {
+    const Term own = extents(a, labels);
+    Sizes sizes = builder.sizes_in(own);
+    const Sizes others = builder.sizes_in(extents(b, labels));
+    if (!sizes.is_known() || !others.is_known()) return select(equal(own, 1), extents(b, labels), own);
+    std::ranges::transform(sizes, others, sizes.begin(),
+                           [](const Size& size, const Size& other) { return size == 1 ? other : size; });
+    return builder.sizes(sizes);
   };
-  const Shape depth = broadcast_shapes(extents(a, summed), extents(b, summed));
   const auto matrices = [&](const Labelled& x, const std::string& free) {
-    const Term whole = broadcast(arranged(x, batch + free + summed), depth);
-    return reshape(whole, joined(extents(x, batch), {element_count(extents(x, free)), element_count(depth)}));
+    const Term whole = broadcast_as(arranged(x, batch + free + summed), shared(summed));
+    return reshape_as(whole, concat({extents(x, batch), count(extents(x, free)), count(shared(summed))}, 0));
   };
   const Term result = product(matrices(a, rows), move_axis(matrices(b, columns), -1, -2));
-  const Shape shape = joined(broadcast_shapes(extents(a, batch), extents(b, batch)),
-                             joined(extents(a, rows), extents(b, columns)));
-  return {reshape(result, shape), batch + rows + columns};
+  return {reshape_as(result, concat({shared(batch), extents(a, rows), extents(b, columns)}, 0)),
+          batch + rows + columns};
 }
 
 Outputs convert_einsum(const Call& call) {
@@ -151,10 +134,31 @@ Outputs convert_einsum(const Call& call) {
 
 }  // namespace
 
+Term general_product(const Call& call) {
+  // Old exporters leave out the Flatten before a fully connected layer.
+  const auto matrix = [&](size_t index, std::string_view transposed) {
+    if (call[index].rank() != 2 && call.opset() >= 7)
+      throw InputError("expected a matrix, got {}", to_string(call[index].type()));
+    const Term term = call[index].rank() == 2 ? call[index] : flatten(call[index], 1);
+    return call.flag(transposed) ? transpose(term, {1, 0}) : term;
+  };
+  const Term a = matrix(0, "transA");
+  const Term b = matrix(1, "transB");
+  const double alpha = call.number("alpha", 1);
+  const double beta = call.number("beta", 1);
+  if (!is_float(a.dtype()) && (alpha != std::trunc(alpha) || beta != std::trunc(beta))) {
+    const Term scaled = cast(product(a, b), DType::Float64) * alpha;
+    return cast(call.optional(2) ? scaled + cast(call[2], DType::Float64) * beta : scaled, a.dtype());
+  }
+  const Term bias = call.optional(2) && beta != 0 ? call[2] * beta : Term();
+  if (alpha == 1) return product(a, b, bias);
+  return bias ? product(a, b) * alpha + bias : product(a, b) * alpha;
+}
+
 Operators product_operators() {
   return {
       {"Einsum", convert_einsum},
-      {"Gemm", convert_gemm},
+      {"Gemm", [](const Call& call) -> Outputs { return general_product(call); }},
       {"MatMul", [](const Call& call) -> Outputs { return product(call[0], call[1]); }},
   };
 }

@@ -24,7 +24,7 @@ Quantization linear_parameters(const Call& call, DType dtype) {
   const int64_t block = call.integer("block_size", 0);
   const auto spread = [&](Term parameter) {
     if (block <= 0 || parameter.rank() == 0) return along(parameter, x, axis);
-    return gather(parameter, iota(call.builder(), x.extent(axis), DType::Int64) / static_cast<double>(block),
+    return gather(parameter, iota(call.builder(), x.size(axis), DType::Int64) / static_cast<double>(block),
                   axis);
   };
   const Quantization stored = parameters(call, 1, dtype);
@@ -32,24 +32,44 @@ Quantization linear_parameters(const Call& call, DType dtype) {
 }
 
 Outputs convert_quantize(const Call& call) {
-  Quantization quantization = linear_parameters(call, call.dtype("output_dtype", DType::UInt8));
+  constexpr int64_t kUint4 = 21, kInt4 = 22;
+  const int64_t code = call.integer("output_dtype", 0);
+  const DType dtype = code == kInt4    ? DType::Int8
+                      : code == kUint4 ? DType::UInt8
+                                       : call.dtype("output_dtype", DType::UInt8);
+  Quantization quantization = linear_parameters(call, dtype);
   quantization.scale = cast(quantization.scale, call.dtype("precision", quantization.scale.dtype()));
-  return quantize(call[0], quantization);
+  Term stored = quantize(call[0], quantization);
+  if (code != kUint4 && code != kInt4 && !(call.optional(2) && call.builder().has_four_bits(call[2])))
+    return stored;
+  stored = stored.dtype() == DType::Int8 ? clip(stored, -8, 7) : minimum(stored, 15);
+  call.builder().mark_four_bits(stored);
+  return stored;
 }
 
 Outputs convert_dequantize(const Call& call) {
-  const Term real = dequantize(call[0], linear_parameters(call, call[0].dtype()));
+  const int64_t block = call.integer("block_size", 0);
+  const Term real =
+      block > 0 && call[1].rank() > 0
+          ? dequantize_blocks(call[0], parameters(call, 1, call[0].dtype()), call.integer("axis", 1), block)
+          : dequantize(call[0], linear_parameters(call, call[0].dtype()));
   return cast(real, call.dtype("output_dtype", real.dtype()));
 }
 
-Outputs convert_dynamic_quantize(const Call& call) {
-  const Term x = call[0];
+/// The integers, their scale and their zero point.
+Terms quantize_dynamically(Term x) {
   const Integers axes = axis_range(0, x.rank());
-  const Term lowest = minimum(reduce(ops::ReduceKind::Min, x, axes, false), 0);
-  const Term span = maximum(reduce(ops::ReduceKind::Max, x, axes, false), 0) - lowest;
-  const Term scale = select(equal(span, 0), 1, span / 255);
-  const Term zero_point = cast(unary(ops::UnaryKind::Round, -lowest / scale), DType::UInt8);
-  return Terms{quantize(x, {scale, zero_point}), scale, zero_point};
+  // The scale and the zero point are the two elements of one tensor, which one kernel makes in one pass.
+  GraphBuilder& builder = x.builder();
+  const Term zeros = builder.constant(Tensor({x.dtype(), {2}}));
+  const Term lowest = minimum(reduce(ops::ReduceKind::Min, x, axes), zeros);
+  const Term span = maximum(reduce(ops::ReduceKind::Max, x, axes), zeros) - lowest;
+  const Term step = select(equal(span, 0), 1, span / 255);
+  const Term offset = cast(quantize(-lowest, {step, builder.scalar(0, DType::UInt8)}), x.dtype());
+  const Term both =
+      reshape(select(builder.constant(Tensor::from<bool>({2}, {true, false})), step, offset), {2});
+  const Term scale = pick(both, 0, 0), zero_point = cast(pick(both, 0, 1), DType::UInt8);
+  return {quantize(x, {scale, zero_point}), scale, zero_point};
 }
 
 /// The operand at input `first`, which its scale and zero point follow. Vectors of those run along `axis`.
@@ -89,6 +109,13 @@ Outputs convert_matmul_integer(const Call& call) {
                 centered_integers(call[1], call.optional(3)));
 }
 
+/// What ONNX Runtime's optimiser makes of a MatMulInteger with the scaling after it.
+Term scaled_product(const Terms& a, const Terms& b, Term bias) {
+  const Term sums = matmul(centered_integers(a[0], a[2]), centered_integers(b[0], b[2]));
+  const Term real = cast(sums, DType::Float32) * (cast(a[1], DType::Float32) * cast(b[1], DType::Float32));
+  return bias ? cast(real, b[1].dtype()) + bias : cast(real, b[1].dtype());
+}
+
 Outputs convert_gemm(const Call& call) {
   const Term a = operand(call, 0);
   const Term b = operand(call, 3, call.flag("transB") ? 0 : 1);
@@ -120,24 +147,32 @@ Outputs convert_softmax(const Call& call) {
   const int64_t axis = call.integer("axis", -1);
   return result(
       call, 3,
-      call.integer("opset") >= 13 ? softmax(x, axis) : reshape(softmax(flatten(x, axis), 1), x.shape()));
+      call.integer("opset") >= 13 ? softmax(x, axis) : reshape_as(softmax(flatten(x, axis), 1), shape_of(x)));
 }
 
 }  // namespace
 
 Operators quantized_operators() {
   using C = const Call&;
-  constexpr std::string_view kWidths = "8-, 16- and 32-bit integers";
+  constexpr std::string_view kWidths = "4-, 8-, 16- and 32-bit integers";
   return {
       {"ConvInteger", convert_conv_integer},
       {"DequantizeLinear", convert_dequantize, kWidths},
-      {"DynamicQuantizeLinear", convert_dynamic_quantize},
+      {"DynamicQuantizeLinear", [](C c) -> Outputs { return quantize_dynamically(c[0]); }},
       {"MatMulInteger", convert_matmul_integer},
       {"QLinearConv", convert_linear_conv},
       {"QLinearMatMul",
        [](C c) -> Outputs { return result(c, 6, matmul(operand(c, 0, -2), operand(c, 3, -1))); }},
       {"QuantizeLinear", convert_quantize, kWidths},
       {"com.microsoft.DequantizeLinear", convert_dequantize, kWidths},
+      {"com.microsoft.DynamicQuantizeMatMul",
+       [](C c) -> Outputs {
+         return scaled_product(quantize_dynamically(c[0]), {c[1], c[2], c.optional(3)}, c.optional(4));
+       }},
+      {"com.microsoft.MatMulIntegerToFloat",
+       [](C c) -> Outputs {
+         return scaled_product({c[0], c[2], c.optional(4)}, {c[1], c[3], c.optional(5)}, c.optional(6));
+       }},
       {"com.microsoft.QGemm", convert_gemm},
       {"com.microsoft.QLinearAdd",
        [](C c) -> Outputs { return result(c, 6, operand(c, 0) + operand(c, 3)); }},

@@ -1,13 +1,12 @@
-// RNN, GRU and LSTM, unrolled over time.
+// RNN, GRU and LSTM.
 #include <algorithm>
-#include <cctype>
 
+#include "relay_lite/import/control_flow.hpp"
+#include "relay_lite/import/onnx/activations.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
 namespace {
-
-using Activation = std::function<Term(Term)>;
 
 /// Each activation that has parameters takes the next ones from the node's two lists.
 class ActivationReader {
@@ -15,22 +14,9 @@ class ActivationReader {
   explicit ActivationReader(const Call& call)
       : alphas_(call.numbers("activation_alpha")), betas_(call.numbers("activation_beta")) {}
 
-  Activation read(std::string name) {
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    if (name == "sigmoid") return sigmoid;
-    if (name == "tanh") return build::tanh;
-    if (name == "relu") return relu;
-    if (name == "softsign") return [](Term x) { return x / (abs(x) + 1); };
-    if (name == "softplus") return [](Term x) { return unary(ops::UnaryKind::Softplus, x); };
-    if (name == "leakyrelu") return [a = next(alphas_, 0.01)](Term x) { return leaky_relu(x, a); };
-    if (name == "thresholdedrelu") return [a = next(alphas_, 1)](Term x) { return select(less(a, x), x, 0); };
-    if (name == "elu") return [a = next(alphas_, 1)](Term x) { return elu(x, a); };
-    if (name == "affine") return [a = next(alphas_, 1), b = next(betas_, 0)](Term x) { return x * a + b; };
-    if (name == "scaledtanh")
-      return [a = next(alphas_, 1), b = next(betas_, 1)](Term x) { return tanh(x * b) * a; };
-    if (name == "hardsigmoid")
-      return [a = next(alphas_, 0.2), b = next(betas_, 0.5)](Term x) { return hard_sigmoid(x, a, b); };
-    throw InputError("the activation \"{}\" is unknown", name);
+  Activation read(const std::string& name) {
+    return named_activation(name, std::bind_front(next, std::ref(alphas_)),
+                            std::bind_front(next, std::ref(betas_)));
   }
 
  private:
@@ -69,15 +55,15 @@ Terms gru_step(const Cell& cell, Term input, const Terms& states) {
   const int64_t size = hidden.extent(1);
   const bool reset_last = cell.call.flag("linear_before_reset");
   const Terms shares = split_evenly(input, 1, 3);
-  const auto recur = [&](Term x, int64_t first, int64_t last) {
+  const auto product = [&](Term x, int64_t first, int64_t last) {
     return matmul(x, slice(cell.recurrence, 1, first * size, last * size),
                   cell.recurrent_bias ? slice(cell.recurrent_bias, 0, first * size, last * size) : Term());
   };
-  const Terms recurrent = split_evenly(recur(hidden, 0, reset_last ? 3 : 2), 1, reset_last ? 3 : 2);
+  const Terms recurrent = split_evenly(product(hidden, 0, reset_last ? 3 : 2), 1, reset_last ? 3 : 2);
   const Term update = cell.gate(0, shares[0] + recurrent[0]);
   const Term reset = cell.gate(0, shares[1] + recurrent[1]);
   const Term candidate =
-      cell.gate(1, shares[2] + (reset_last ? reset * recurrent[2] : recur(reset * hidden, 2, 3)));
+      cell.gate(1, shares[2] + (reset_last ? reset * recurrent[2] : product(reset * hidden, 2, 3)));
   return {(1 - update) * candidate + update * hidden};
 }
 
@@ -95,28 +81,31 @@ Terms lstm_step(const Cell& cell, Term input, const Terms& states) {
 }
 
 /// One direction: gives its hidden states [time, batch, hidden], then its last states.
-Terms unroll(const Cell& cell, Step* step, Term inputs, Terms states, bool backwards) {
-  const int64_t length = inputs.extent(0);
-  check_node_count(length);
-  const Graph& graph = inputs.builder().graph();
+Terms recur(const Cell& cell, Step* step, Term inputs, const Terms& initial, bool backwards) {
+  GraphBuilder& builder = inputs.builder();
+  const Size length = inputs.size(0);
   const Term lengths = cell.call.optional(4);
-  Terms history(length);
-  for (int64_t count = 0; count < length; ++count) {
-    const int64_t time = backwards ? length - 1 - count : count;
-    const size_t before = graph.nodes().size();
-    Terms next = step(cell, pick(inputs, 0, time), states);
-    // The steps after the first are all alike, so the limit is known to be passed long before it is.
-    if (count == 1) check_node_count(before + (graph.nodes().size() - before) * (length - 1));
-    history[time] = next[0];
-    const Term running = lengths ? unsqueeze(less(static_cast<double>(time), lengths), {1}) : Term();
-    if (running && !(running.constant() && std::ranges::count(running.constant()->to_integers(), 0) == 0)) {
-      history[time] = select(running, next[0], 0);
-      for (size_t index = 0; index < next.size(); ++index)
-        next[index] = select(running, next[index], states[index]);
-    }
-    states = next;
+  const bool has_ends =
+      lengths && !is_all(less_equal(builder.number(length, lengths.dtype()), lengths), true);
+  Terms states = repeat(builder, length, initial, [&](const Size& trip, const Terms& before) {
+    const Size time = backwards ? length - 1 - trip : trip;
+    Terms next = step(cell, step_of(inputs, 0, time), before);
+    next.push_back(next[0]);
+    if (!has_ends) return next;
+    const Term running = unsqueeze(less(builder.number(time, lengths.dtype()), lengths), {1});
+    for (size_t index = 0; index < before.size(); ++index)
+      next[index] = select(running, next[index], before[index]);
+    next.back() = select(running, next.back(), 0);
+    return next;
+  });
+  const Term history = backwards ? reverse(states.back(), 0) : states.back();
+  states.pop_back();
+  // As in ONNX Runtime, an empty sequence ends in zeros, and not in its initial state.
+  const Term is_empty = lengths ? unsqueeze(less_equal(lengths, 0), {1}) : Term();
+  if (is_empty && !is_all(is_empty, false)) {
+    for (Term& state : states) state = select(is_empty, 0, state);
   }
-  states.insert(states.begin(), stack(history, 0));
+  states.insert(states.begin(), history);
   return states;
 }
 
@@ -147,13 +136,16 @@ Terms convert_recurrent(const Call& call, Step* step, size_t state_count,
                                                            : names[way * usual_activations.size() + index]));
     Terms states;
     for (size_t input = 5; input < 5 + state_count; ++input) {
-      states.push_back(call.optional(input)
-                           ? pick(swapped(call[input]), 0, way)
-                           : broadcast(call.builder().scalar(0, x.dtype()), {x.extent(1), size}));
+      states.push_back(
+          call.optional(input)
+              ? pick(swapped(call[input]), 0, way)
+              : broadcast_as(call.builder().scalar(0, x.dtype()),
+                             concat({slice(shape_of(x), 0, 1, 2), call.builder().integers({size})}, 0)));
     }
     const Term inputs = matmul(reshape(x, {-1, x.extent(2)}), transpose(own(1), {1, 0}), biases[0]);
-    const Terms results = unroll(cell, step, reshape(inputs, {x.extent(0), x.extent(1), -1}), states,
-                                 direction == 1 || way == 1);
+    const Terms results =
+        recur(cell, step, reshape_axes(inputs, 0, 1, {x.size(0), x.type().is_bounded() ? x.size(1) : -1}),
+              states, direction == 1 || way == 1);
     for (size_t index = 0; index < parts.size(); ++index) parts[index].push_back(results[index]);
   }
   Terms outputs = {batch_first ? move_axis(stack(parts[0], 1), 2, 0) : stack(parts[0], 1)};
@@ -166,11 +158,10 @@ Terms convert_recurrent(const Call& call, Step* step, size_t state_count,
 Operators recurrent_operators() {
   using C = const Call&;
   return {
-      {"GRU", [](C c) -> Outputs { return convert_recurrent(c, gru_step, 1, {"Sigmoid", "Tanh"}); },
-       "Unrolled"},
-      {"LSTM", [](C c) -> Outputs { return convert_recurrent(c, lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"}); },
-       "Unrolled"},
-      {"RNN", [](C c) -> Outputs { return convert_recurrent(c, rnn_step, 1, {"Tanh"}); }, "Unrolled"},
+      {"GRU", [](C c) -> Outputs { return convert_recurrent(c, gru_step, 1, {"Sigmoid", "Tanh"}); }},
+      {"LSTM",
+       [](C c) -> Outputs { return convert_recurrent(c, lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"}); }},
+      {"RNN", [](C c) -> Outputs { return convert_recurrent(c, rnn_step, 1, {"Tanh"}); }},
   };
 }
 

@@ -54,8 +54,7 @@ Outputs convert_cumulate(const Call& call) {
 
 Term hardmax(Term x, int64_t axis) {
   const Term best = x.builder().add(ops::ArgReduce{x.axis(axis)}, {x});
-  return cast(equal(best, align(iota(x.builder(), x.extent(axis), DType::Int64), x.axis(axis), x.rank())),
-              x.dtype());
+  return cast(equal(best, positions_along(x, axis)), x.dtype());
 }
 
 /// Before opset 13 these run over `axis` and all the axes after it.
@@ -102,9 +101,10 @@ Outputs convert_group_norm(const Call& call) {
   const int64_t groups = call.integer("num_groups");
   if (groups < 1 || x.extent(1) % groups != 0)
     throw InputError("{} channels do not divide into {} groups", x.extent(1), groups);
-  const Term normal = normalize(reshape(x, {x.extent(0), groups, -1}), {2}, call.number("epsilon", 1e-5));
-  if (call.opset() < 21) return reshape(per_channel(normal, call[1], call[2]), x.shape());
-  return per_channel(reshape(normal, x.shape()), call[1], call[2]);
+  const Term rows = reshape_axes(flatten(x, 1), 1, 2, {groups, flatten(x, 1).size(1) / groups});
+  const Term normal = normalize(rows, {2}, call.number("epsilon", 1e-5));
+  if (call.opset() < 21) return reshape_as(per_channel(normal, call[1], call[2]), shape_of(x));
+  return per_channel(reshape_as(normal, shape_of(x)), call[1], call[2]);
 }
 
 Integers trailing_axes(const Call& call) {
@@ -131,6 +131,11 @@ Outputs convert_skip_layer_norm(const Call& call) {
   const Term total = call.optional(4) ? call[0] + call[1] + call[4] : call[0] + call[1];
   const Term y = normalize(total, {-1}, call.number("epsilon", 1e-12)) * call[2];
   return Terms{call.optional(3) ? y + call[3] : y, {}, {}, total};
+}
+
+Outputs convert_skip_rms_norm(const Call& call) {
+  const Term total = call.optional(3) ? call[0] + call[1] + call[3] : call[0] + call[1];
+  return Terms{normalize(total, {-1}, call.number("epsilon", 1e-12), false) * call[2], {}, {}, total};
 }
 
 Outputs convert_lp_normalization(const Call& call) {
@@ -178,13 +183,13 @@ Outputs convert_cross_entropy(const Call& call) {
 
 Operators reduction_operators() {
   using C = const Call&;
-  constexpr std::string_view kLong = "Long ones run on the reference";
+
   return {
       {"ArgMax", convert_arg_reduce<true>},
       {"ArgMin", convert_arg_reduce<false>},
       {"BatchNormalization", convert_batch_norm},
-      {"CumProd", convert_cumulate<true>, kLong},
-      {"CumSum", convert_cumulate<false>, kLong},
+      {"CumProd", convert_cumulate<true>},
+      {"CumSum", convert_cumulate<false>},
       {"GroupNormalization", convert_group_norm},
       {"Hardmax", convert_along_rows<hardmax>},
       {"InstanceNormalization", convert_instance_norm},
@@ -209,6 +214,7 @@ Operators reduction_operators() {
       {"Softmax", convert_along_rows<softmax>},
       {"SoftmaxCrossEntropyLoss", convert_cross_entropy},
       {"com.microsoft.SkipLayerNormalization", convert_skip_layer_norm},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", convert_skip_rms_norm},
   };
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "relay_lite/builder/live_resize.hpp"
 #include "relay_lite/import/onnx/call.hpp"
 
 namespace tilewright::importers::onnx {
@@ -21,10 +22,9 @@ std::vector<ResizedAxis> by_scales(Term x, const Integers& axes, const std::vect
     throw InputError("expected {} scales, got {}", axes.size(), scales.size());
   std::vector<ResizedAxis> resized;
   for (size_t index = 0; index < axes.size(); ++index) {
-    if (scales[index] == 1 && x.shape()[x.axis(axes[index])] == kDynamic) continue;
+    if (scales[index] == 1 && !x.type().size(x.axis(axes[index])).is_known()) continue;
     if (!(scales[index] > 0)) throw InputError("a scale cannot be {}", scales[index]);
-    const float extent = static_cast<float>(x.extent(axes[index])) * static_cast<float>(scales[index]);
-    resized.push_back({axes[index], to_extent(std::floor(extent)), scales[index]});
+    resized.push_back({axes[index], scaled_extent(x.size(axes[index]), scales[index]), scales[index]});
   }
   return resized;
 }
@@ -32,20 +32,19 @@ std::vector<ResizedAxis> by_scales(Term x, const Integers& axes, const std::vect
 std::vector<ResizedAxis> by_sizes(const Call& call, const Integers& axes) {
   const Term x = call[0];
   // The batch may depend on the data, as long as it is not resized.
-  const bool partly = !is_static(x.shape()) && !call[3].constant();
-  const Integers fixed = partly ? Integers() : fixed_integers(call[3]);
-  const auto sizes = partly ? call.builder().known_elements(call[3])
-                            : std::vector<std::optional<int64_t>>(fixed.begin(), fixed.end());
+  const Sizes sizes = x.type().is_bounded() ? known_sizes(call[3]) : call.builder().sizes_in(call[3]);
   if (sizes.size() != axes.size()) throw InputError("expected {} sizes, got {}", axes.size(), sizes.size());
   std::vector<ResizedAxis> resized;
   for (size_t index = 0; index < axes.size(); ++index) {
-    if (!sizes[index] && x.axis(axes[index]) == 0 && x.shape()[0] == kDynamic && x.rank() > 2) continue;
-    if (!sizes[index]) throw InputError("the sizes must not depend on the data");
-    resized.push_back({axes[index], *sizes[index],
-                       static_cast<double>(*sizes[index]) / static_cast<double>(x.extent(axes[index]))});
+    if (!sizes[index].is_known() && x.axis(axes[index]) == 0 && x.shape()[0] == kDynamic && x.rank() > 2)
+      continue;
+    if (!sizes[index].is_known()) throw InputError("the sizes must not depend on the data");
+    resized.push_back({axes[index], sizes[index]});
   }
   const size_t policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || resized.empty()) return resized;
+  for (ResizedAxis& axis : resized)
+    axis.scale = static_cast<double>(axis.extent.fixed()) / static_cast<double>(x.extent(axis.axis));
   const auto [smallest, largest] = std::ranges::minmax(resized, {}, &ResizedAxis::scale);
   for (ResizedAxis& axis : resized) {
     axis.scale = policy == 1 ? smallest.scale : largest.scale;
@@ -58,8 +57,9 @@ std::vector<ResizedAxis> by_sizes(const Call& call, const Integers& axes) {
 /// one.
 void refuse_fractional_extents(Term x, const std::vector<ResizedAxis>& axes) {
   for (const ResizedAxis& axis : axes) {
+    if (axis.scale == std::floor(axis.scale)) continue;
     const double exact = axis.scale * static_cast<double>(x.extent(axis.axis));
-    if (axis.extent > 1 && exact > static_cast<double>(axis.extent) * (1 + 1e-6))
+    if (axis.extent.fixed() > 1 && exact > static_cast<double>(axis.extent.fixed()) * (1 + 1e-6))
       throw InputError(
           "runtimes disagree on align_corners when a scale gives the fractional extent {:.6g}: export the "
           "model with sizes in place of scales",

@@ -20,14 +20,13 @@ Outputs convert_grid_sample(const Call& call) {
   if (x.rank() < 3 || grid.rank() != x.rank() || grid.extent(-1) != x.rank() - 2)
     throw InputError("the grid {} does not suit {}", to_string(grid.type()), to_string(x.type()));
   Terms positions;
-  Shape shape = {x.extent(0), x.extent(1)};
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    const Term unit = reshape(pick(grid, -1, x.rank() - 1 - axis), {x.extent(0), 1, -1}) + 1;
+    const Term unit = unsqueeze(flatten(pick(grid, -1, x.rank() - 1 - axis), 1), {1}) + 1;
     const auto extent = static_cast<double>(x.extent(axis));
     positions.push_back(align_corners ? unit * 0.5 * (extent - 1) : (unit * extent - 1) * 0.5);
-    shape.push_back(grid.extent(axis - 1));
   }
-  return reshape(sample(x, positions, interpolation, border, align_corners), shape);
+  return reshape_as(sample(x, positions, interpolation, border, align_corners),
+                    concat({slice(shape_of(x), 0, 0, 2), slice(shape_of(grid), 0, 1, -1)}, 0));
 }
 
 Outputs convert_affine_grid(const Call& call) {
@@ -72,7 +71,7 @@ Outputs convert_deform_conv(const Call& call) {
     };
     const Term regular = steps(extents[axis], sliding.dilations[axis], 1 + axis) +
                          steps(counts[axis], sliding.strides[axis], 3 + axis) -
-                         static_cast<double>(sliding.pads_begin[axis]);
+                         static_cast<double>(sliding.pads_begin[axis].fixed());
     positions.push_back(reshape(pick(offsets, 3, axis) + regular, {images, 1, -1}));
   }
   Term columns = sample(reshape(x, {images, -1, x.extent(2), x.extent(3)}), positions, Interpolation::Linear,
@@ -106,12 +105,11 @@ RegionAxis region_axis(const Call& call, int64_t corner, int64_t bins, int64_t e
   const Term position = start + align(iota(builder, bins, corners.dtype()), 1, 3) * bin +
                         (samples + 0.5) * bin / maximum(count, 1);
   const Term used = less(samples, count);
-  const Term counted = cast(
-      used & less_equal(-1, position) & less_equal(position, static_cast<double>(extent)), corners.dtype());
+  const Term counted = used & less_equal(-1, position) & less_equal(position, static_cast<double>(extent));
   const Term inside = clip(position, 0, static_cast<double>(extent - 1));
   const Term left = floor(inside);
-  return {{{clamped_index(left, extent), (left + 1 - inside) * counted},
-           {clamped_index(left + 1, extent), (inside - left) * counted}},
+  return {{{clamped_index(left, extent), left + 1 - inside, counted},
+           {clamped_index(left + 1, extent), inside - left, counted}},
           used,
           maximum(count, 1)};
 }
@@ -125,14 +123,14 @@ Outputs convert_roi_align(const Call& call) {
   const auto as_rows = [](Term term) { return unsqueeze(term, {3, 4}); };
   const auto as_columns = [](Term term) { return unsqueeze(term, {1, 2}); };
   const Term image = align(cast(call[2], DType::Int32), 0, 5) * static_cast<double>(x.extent(2));
-  for (Tap& tap : rows.taps) tap = {image + as_rows(tap.index), as_rows(tap.weight)};
-  for (Tap& tap : columns.taps) tap = {as_columns(tap.index), as_columns(tap.weight)};
+  for (Tap& tap : rows.taps) tap = {image + as_rows(tap.index), as_rows(tap.weight), as_rows(tap.inside)};
+  for (Tap& tap : columns.taps) tap = {as_columns(tap.index), as_columns(tap.weight), as_columns(tap.inside)};
 
   const bool average = call.choice("mode", {"avg", "max"}) == 0;
   const Term pixels = coordinates(reshape(move_axis(x, 1, -1), {-1, x.extent(1)}));
   Term values;
   for (const Tap& tap : combined(rows.taps, columns.taps, x.extent(3))) {
-    const Term part = gather(pixels, tap.index, 0) * unsqueeze(tap.weight, {5});
+    const Term part = weighted(gather(pixels, tap.index, 0), tap, 1);
     values = !values ? part : (average ? values + part : maximum(values, part));
   }
   if (average) {

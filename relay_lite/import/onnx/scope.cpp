@@ -92,7 +92,11 @@ Items Scope::run(const std::vector<std::string>& outputs) {
     in_layer(builder(), node->layer, [&] {
       const Items results = convert(*node);
       for (size_t index = 0; index < node->outputs.size(); ++index) {
-        if (index < results.size()) bind(node->outputs[index], results[index]);
+        if (index >= results.size()) continue;
+        const std::string& name = node->outputs[index];
+        bind(name, results[index]);
+        if (depth_ == 0 && results[index].tensor)
+          bind(name, import_.ports.bounded(results[index].tensor, name));
       }
     });
   }
@@ -139,7 +143,10 @@ Items Scope::convert(const NodeDef& node) {
   if (function != import_.model.functions.end()) return call_function(node, function->second);
   const auto entry = operator_table().find(node.layer.type);
   if (entry == operator_table().end()) throw InputError("the operator is unsupported");
-  return entry->second.convert(Call(*this, node)).items;
+  const Call call(*this, node);
+  Items results = entry->second.convert(call).items;
+  call.note_unread();
+  return results;
 }
 
 Items Scope::call_converter(const NodeDef& node, const OperatorConverter& converter) {

@@ -22,6 +22,7 @@ using Items = std::vector<Item>;
 struct Import {
   const ModelDef& model;
   const std::map<std::string, OperatorConverter>& operators;
+  const Ports& ports;
   GraphBuilder builder;
 };
 
@@ -34,6 +35,12 @@ class Scope {
 
   void bind(const std::string& name, const Item& item);
   Item find(const std::string& name);
+  /// What `make` gave when this key was first asked for. Layers that need the same value then compute it
+  /// once.
+  Term shared(const std::string& key, const std::function<Term()>& make) {
+    if (!shared_.contains(key)) shared_[key] = make();
+    return shared_[key];
+  }
   /// Converts the nodes that `outputs` need.
   Items run(const std::vector<std::string>& outputs);
   /// Converts a branch or a loop body in place.
@@ -55,6 +62,7 @@ class Scope {
   /// The attributes of the call, inside a function.
   const Attributes* call_attributes_ = nullptr;
   std::map<std::string, Item> items_;
+  std::map<std::string, Term> shared_;
 };
 
 /// The nodes that `outputs` need, each after those that it reads. A cycle is an InputError.

@@ -36,19 +36,18 @@ Outputs convert_reshape(const Call& call) {
     if (rank > kMaxTensorRank)
       throw InputError("the result has {} axes, and the limit is {}", rank, kMaxTensorRank);
     const Term present = slice(concat({shape_of(x), call.builder().integers(Integers(rank))}, 0), 0, 0, rank);
-    extents = select(equal(extents, 0), present, extents);
+    // An extent that is 0 at the start of its range means itself.
+    std::vector<bool> is_live;
+    for (const Size& size : call.builder().known(extents)->sizes()) is_live.push_back(size.is_live());
+    extents =
+        select(equal(extents, 0) & ~call.builder().table(Tensor::from({rank}, is_live)), present, extents);
   }
   return reshape_as(x, extents);
 }
 
 Outputs convert_squeeze(const Call& call) {
-  Integers axes = call.fixed_list("axes", 1);
-  if (axes.empty()) {
-    for (int64_t axis = 0; axis < call[0].rank(); ++axis) {
-      if (call[0].extent(axis) == 1) axes.push_back(axis);
-    }
-  }
-  return squeeze(call[0], axes);
+  const Integers axes = call.fixed_list("axes", 1);
+  return axes.empty() ? squeeze(call[0]) : squeeze(call[0], axes);
 }
 
 Outputs convert_transpose(const Call& call) {
@@ -83,15 +82,19 @@ Outputs convert_split(const Call& call) {
     if (call.integer("num_outputs", parts) != parts)
       throw InputError("num_outputs is {}, but there are {} outputs", call.integer("num_outputs"), parts);
     if (call.opset() < 18) return split_evenly(x, axis, parts);
-    const int64_t size = (x.extent(axis) + parts - 1) / parts;
+    const Term size = (extent_of(x, axis) + static_cast<double>(parts - 1)) / static_cast<double>(parts);
     Terms pieces;
-    for (int64_t part = 0; part < parts; ++part)
-      pieces.push_back(slice(x, axis, part * size, (part + 1) * size));
+    for (int64_t part = 0; part < parts; ++part) {
+      const Term start = size * static_cast<double>(part);
+      pieces.push_back(slice_between(x, axis, start, start + size, call.builder().scalar(1, DType::Int64)));
+    }
     return pieces;
   }
   if (sizes.shape() != Shape{parts})
     throw InputError("the sizes {} do not suit {} outputs", to_string(sizes.type()), parts);
-  if (const auto fixed = call.builder().fix(sizes)) return split(x, axis, fixed->to_integers());
+  if (sizes.is_constant() || (parts <= kShortTensor ? call.builder().sizes_in(sizes).is_known()
+                                                    : call.builder().fix(sizes).has_value()))
+    return split(x, axis, known_sizes(sizes));
   Terms pieces;
   Term start = call.builder().scalar(0, DType::Int64);
   for (int64_t part = 0; part < parts; ++part) {
@@ -113,19 +116,21 @@ Outputs convert_tile(const Call& call) {
 
 Outputs convert_pad(const Call& call) {
   const Term x = call[0];
-  const Integers pads = call.fixed_list(call.has("paddings") ? "paddings" : "pads", 1);
+  GraphBuilder& builder = call.builder();
+  const Term pads = vector_of(call.list(call.has("paddings") ? "paddings" : "pads", 1));
   const Integers axes = call.optional(3) ? fixed_integers(call[3]) : axis_range(0, x.rank());
-  if (pads.size() != 2 * axes.size())
-    throw InputError("expected {} pads, got {}", 2 * axes.size(), pads.size());
-  Integers begin(x.rank()), end(x.rank());
-  for (size_t index = 0; index < axes.size(); ++index) {
-    begin[x.axis(axes[index])] = pads[index];
-    end[x.axis(axes[index])] = pads[index + axes.size()];
-  }
+  const int64_t count = std::ssize(axes);
+  if (pads.extent(0) != 2 * count) throw InputError("expected {} pads, got {}", 2 * count, pads.extent(0));
+  // The pads of each axis, with a 0 after the given ones for the axes that are left out.
+  const auto spread = [&](int64_t first) {
+    Integers sources(x.rank(), 2 * count);
+    for (int64_t index = 0; index < count; ++index) sources[x.axis(axes[index])] = first + index;
+    return gather(concat({pads, builder.integers({0})}, 0), builder.integers(sources), 0);
+  };
   const auto mode = static_cast<ops::PadMode>(call.choice("mode", {"constant", "edge", "reflect", "wrap"}));
   const Term fill = call.optional(2);
-  return fill && fill.shape() != Shape{0} ? pad(x, begin, end, mode, fill)
-                                          : pad(x, begin, end, mode, call.number("value", 0));
+  return pad_by(x, spread(0), spread(count), mode,
+                fill && fill.shape() != Shape{0} ? Operand(fill) : Operand(call.number("value", 0)));
 }
 
 Outputs convert_center_crop_pad(const Call& call) {
@@ -142,11 +147,7 @@ Outputs convert_center_crop_pad(const Call& call) {
 }
 
 /// Each element's column less its row, over the last two axes.
-Term diagonal_offsets(Term x) {
-  GraphBuilder& builder = x.builder();
-  return iota(builder, x.extent(-1), DType::Int64) -
-         unsqueeze(iota(builder, x.extent(-2), DType::Int64), {1});
-}
+Term diagonal_offsets(Term x) { return positions_along(x, -1) - positions_along(x, -2); }
 
 Outputs convert_trilu(const Call& call) {
   const Term offsets = diagonal_offsets(call[0]);
@@ -179,7 +180,7 @@ Operators shape_operators() {
       {"Expand", [](C c) -> Outputs { return broadcast_as(c[0], c[1]); }},
       {"EyeLike", convert_eye_like},
       {"Flatten", [](C c) -> Outputs { return flatten(c[0], c.integer("axis", 1)); }},
-      {"Pad", convert_pad, "The pads must not depend on the data"},
+      {"Pad", convert_pad},
       {"Range", [](C c) -> Outputs { return range(c[0], c[1], c[2]); }},
       {"Reshape", convert_reshape},
       {"Shape",

@@ -32,10 +32,10 @@ Outputs convert_stft(const Call& call) {
   const Term signal = call[0].rank() == 2 ? unsqueeze(call[0], {2}) : call[0];
   const int64_t step = fixed_integer(call[1]);
   const int64_t length = call.optional(3) ? fixed_integer(call[3]) : call[2].extent(0);
-  if (step < 1 || length < 1 || length > signal.extent(1))
+  if (step < 1 || length < 1 || length > signal.size(1).most())
     throw InputError("frames of {} every {} do not suit {}", length, step, to_string(signal.type()));
   const Term starts =
-      iota(call.builder(), (signal.extent(1) - length) / step + 1) * static_cast<double>(step);
+      iota(call.builder(), max((signal.size(1) - length) / step + 1, 1)) * static_cast<double>(step);
   const Term frames = gather(signal, unsqueeze(starts, {1}) + iota(call.builder(), length), 1);
   return fourier_transform(call.optional(2) ? frames * unsqueeze(call[2], {1}) : frames, length,
                            call.flag("onesided", true) ? length / 2 + 1 : length);

@@ -18,11 +18,6 @@ void check_kernel_shape(const Call& call) {
                      to_string(call[1].type()));
 }
 
-Outputs convert_conv(const Call& call) {
-  check_kernel_shape(call);
-  return conv(call[0], call[1], call.optional(2), call.window());
-}
-
 Outputs convert_conv_transpose(const Call& call) {
   check_kernel_shape(call);
   const Term x = call[0];
@@ -39,13 +34,12 @@ Outputs convert_conv_transpose(const Call& call) {
   check_limits(wanted);
   for (size_t axis = 0; axis < axes; ++axis) {
     if (padding != Padding::Explicit || !wanted.empty()) {
-      const int64_t input = x.extent(axis + 2);
-      const int64_t full = (input - 1) * sliding.strides[axis] +
-                           (extents[axis] - 1) * sliding.dilations[axis] + 1 + extra[axis];
-      const int64_t total = wanted.empty() ? std::max<int64_t>(full - input * sliding.strides[axis], 0)
-                                           : full - wanted[wanted.size() - axes + axis];
-      sliding.pads_begin[axis] =
-          std::max<int64_t>(padding == Padding::SameUpper ? total / 2 : total - total / 2, 0);
+      const Size input = x.size(axis + 2);
+      const Size full = (input - 1) * sliding.strides[axis] + (extents[axis] - 1) * sliding.dilations[axis] +
+                        1 + extra[axis];
+      const Size total = wanted.empty() ? max(full - input * sliding.strides[axis], 0)
+                                        : full - wanted[wanted.size() - axes + axis];
+      sliding.pads_begin[axis] = max(padding == Padding::SameUpper ? total / 2 : total - total / 2, 0);
       sliding.pads_end[axis] = total - sliding.pads_begin[axis];
     }
     sliding.pads_end[axis] -= extra[axis];
@@ -117,13 +111,13 @@ Outputs convert_lp_pool(const Call& call) {
   const Integers extents = call.integers("kernel_shape");
   Window window = call.window();
   const Term powers = power(abs(call[0]), norm_order(call));
-  const Integers counts = spatial_extents(max_pool(powers, extents, window));
+  const Term maxima = max_pool(powers, extents, window);
   const ops::Sliding sliding = resolve(window, powers, extents);
   window = {sliding.strides, sliding.dilations, sliding.pads_begin};
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t reach =
-        (counts[axis] - 1) * sliding.strides[axis] + (extents[axis] - 1) * sliding.dilations[axis] + 1;
-    window.pads.push_back(std::max<int64_t>(reach - sliding.pads_begin[axis] - powers.extent(axis + 2), 0));
+    const Size reach = (maxima.size(axis + 2) - 1) * sliding.strides[axis] +
+                       (extents[axis] - 1) * sliding.dilations[axis] + 1;
+    window.pads.push_back(max(reach - sliding.pads_begin[axis] - powers.size(axis + 2), 0));
   }
   const Term sums = pool(ops::PoolKind::AverageWithPadding, powers, extents, window) *
                     static_cast<double>(element_count(extents));
@@ -139,15 +133,15 @@ Outputs convert_max_unpool(const Call& call) {
   const Term x = call[0];
   const Integers extents = call.integers("kernel_shape");
   const ops::Sliding sliding = resolve(call.window(), x, extents);
-  Shape shape = {x.extent(0), x.extent(1)};
+  Sizes shape = {x.size(0), x.size(1)};
   for (size_t axis = 0; axis < extents.size(); ++axis)
-    shape.push_back((x.extent(axis + 2) - 1) * sliding.strides[axis] + extents[axis] -
+    shape.push_back((x.size(axis + 2) - 1) * sliding.strides[axis] + extents[axis] -
                     sliding.pads_begin[axis] - sliding.pads_end[axis]);
-  if (call.optional(2) && fixed_integers(call[2]) != shape)
+  if (call.optional(2) && known_sizes(call[2]) != shape)
     throw InputError(
         "an output_shape other than {} is unsupported: runtimes disagree on what the indices then mean",
         to_string(shape));
-  const Term zeros = broadcast(call.builder().scalar(0, x.dtype()), {element_count(shape)});
+  const Term zeros = broadcast(call.builder().scalar(0, x.dtype()), {shape.product()});
   return reshape(
       call.builder().add(ops::ScatterElements{}, {zeros, reshape(call[1], {-1}), reshape(x, {-1})}), shape);
 }
@@ -189,7 +183,7 @@ Outputs convert_causal_conv(const Call& call) {
   const Term whole = call.optional(3) ? concat({call[3], call[0]}, 2) : pad_axis(call[0], 2, history, 0);
   const Term y = conv(whole, call[1], call.optional(2), {.groups = call[0].extent(1)});
   return Terms{call.choice("activation", {"none", "silu", "swish"}) == 0 ? y : silu(y),
-               slice(whole, 2, call[0].extent(2), kEnd)};
+               slice(whole, 2, call[0].size(2), kEnd)};
 }
 
 Outputs convert_lrn(const Call& call) {
@@ -202,13 +196,18 @@ Outputs convert_lrn(const Call& call) {
 
 }  // namespace
 
+Term convolution(const Call& call) {
+  check_kernel_shape(call);
+  return conv(call[0], call[1], call.optional(2), call.window());
+}
+
 Operators window_operators() {
   using C = const Call&;
   return {
       {"AveragePool", convert_average_pool},
       {"CausalConvWithState", convert_causal_conv},
       {"Col2Im", convert_col2im},
-      {"Conv", convert_conv},
+      {"Conv", [](C c) -> Outputs { return convolution(c); }},
       {"ConvTranspose", convert_conv_transpose},
       {"GlobalAveragePool", [](C c) -> Outputs { return global_average_pool(c[0]); }},
       {"GlobalLpPool", convert_global_lp_pool},
@@ -217,7 +216,7 @@ Operators window_operators() {
       {"LRN", convert_lrn},
       {"LpPool", convert_lp_pool},
       {"MaxPool", convert_max_pool},
-      {"MaxUnpool", convert_max_unpool, "Only to the shape that the window implies. Runs on the reference"},
+      {"MaxUnpool", convert_max_unpool, "Only to the shape that the window implies"},
   };
 }
 

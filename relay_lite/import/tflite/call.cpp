@@ -8,8 +8,15 @@ int64_t Call::input_tensor(size_t input) const {
 }
 
 Term Call::operator[](size_t input) const {
+  if (const Term real = graph_.from_blocks(input_tensor(input))) return real;
   const std::optional<Quantization> parameters = quantization(input);
   return parameters ? dequantize(stored(input), *parameters) : stored(input);
+}
+
+std::optional<Quantization> Call::intermediate_quantization(size_t index) const {
+  const Integers tensors = to_integers(op_.intermediates());
+  return index < tensors.size() && tensors[index] >= 0 ? graph_.quantization(tensors[index], 1)
+                                                       : std::nullopt;
 }
 
 Term Call::as_output(Term value, size_t output) const {
@@ -46,9 +53,9 @@ Term activate(Term x, int activation) {
 }
 
 const std::map<std::string_view, Operator<Converter>>& operator_table() {
-  static const auto table =
-      join_tables<Converter>({elementwise_operators(), layer_operators(), movement_operators(),
-                              detection_operators(), mediapipe_operators()});
+  static const auto table = join_tables<Converter>(
+      {elementwise_operators(), layer_operators(), movement_operators(), recurrent_operators(),
+       control_flow_operators(), variable_operators(), detection_operators(), mediapipe_operators()});
   return table;
 }
 

@@ -21,6 +21,9 @@ class Call {
   size_t input_count() const { return inputs_.size(); }
   int64_t output_count() const { return std::ssize(outputs_); }
 
+  std::string name_of(size_t input) const {
+    return fmt::format("{} ({})", graph_.name_of(input_tensor(input)), input_tensor(input));
+  }
   bool has(size_t input) const { return input < inputs_.size() && inputs_[input] >= 0; }
   Term operator[](size_t input) const;
   Term optional(size_t input) const { return has(input) ? (*this)[input] : Term(); }
@@ -30,6 +33,9 @@ class Call {
     return graph_.quantization(input_tensor(input), stored(input).rank());
   }
   std::optional<Quantization> output_quantization() const { return graph_.quantization(outputs_.at(0), 1); }
+
+  /// The quantisation of a tensor that the operator computes on its way. Absent if the model gives none.
+  std::optional<Quantization> intermediate_quantization(size_t index) const;
 
   /// `value` as the model stores an output: quantised, or cast to the declared type.
   Term as_output(Term value, size_t output = 0) const;
@@ -42,6 +48,7 @@ class Call {
     return found ? *found : *static_cast<const Options*>(empty_table());
   }
   std::span<const uint8_t> custom_options() const;
+  const schema::Operator& op() const { return op_; }
 
  private:
   int64_t input_tensor(size_t input) const;
@@ -65,6 +72,9 @@ using Operators = std::vector<Operator<Converter>>;
 Operators elementwise_operators();
 Operators layer_operators();
 Operators movement_operators();
+Operators recurrent_operators();
+Operators control_flow_operators();
+Operators variable_operators();
 Operators detection_operators();
 Operators mediapipe_operators();
 

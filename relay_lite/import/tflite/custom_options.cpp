@@ -2,13 +2,23 @@
 
 #include <flatbuffers/flexbuffers.h>
 
+#include <algorithm>
+
 namespace tilewright::importers::tflite {
 
-CustomOptions::CustomOptions(std::span<const uint8_t> bytes) : bytes_(bytes.begin(), bytes.end()) {
+CustomOptions::CustomOptions(const Call& call, std::initializer_list<std::string_view> known)
+    : bytes_(call.custom_options().begin(), call.custom_options().end()) {
   std::vector<uint8_t> visited;
   if (bytes_.size() < 3 || !flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &visited) ||
       !flexbuffers::GetRoot(bytes_).IsMap())
     throw InputError("its options are missing or damaged");
+  const flexbuffers::TypedVector keys = flexbuffers::GetRoot(bytes_).AsMap().Keys();
+  for (size_t index = 0; index < keys.size(); ++index) {
+    const std::string_view key = keys[index].AsKey();
+    // The converter leaves notes to itself, such as "_output_quantized".
+    if (std::ranges::count(known, key) == 0 && !key.starts_with('_'))
+      call.builder().note_ignored(fmt::format("the option \"{}\"", key));
+  }
 }
 
 double CustomOptions::number(const char* key, std::optional<double> otherwise) const {

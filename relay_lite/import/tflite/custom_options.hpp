@@ -1,14 +1,15 @@
 // The options of a custom operator that keeps them in a FlexBuffer map.
 #pragma once
 
-#include "relay_lite/import/importer.hpp"
+#include "relay_lite/import/tflite/call.hpp"
 
 namespace tilewright::importers::tflite {
 
 /// A missing option with no default is an InputError.
 class CustomOptions {
  public:
-  explicit CustomOptions(std::span<const uint8_t> bytes);
+  /// Notes each option that is not among `known`.
+  CustomOptions(const Call& call, std::initializer_list<std::string_view> known);
 
   double number(const char* key, std::optional<double> otherwise = {}) const;
   /// A whole number from `lowest` up.

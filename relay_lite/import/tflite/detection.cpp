@@ -30,7 +30,9 @@ Term decode_boxes(Term encodings, Term anchors, const CustomOptions& options) {
 
 Results convert_post_process(const Call& call) {
   GraphBuilder& builder = call.builder();
-  const CustomOptions options(call.custom_options());
+  const CustomOptions options(call, {"num_classes", "max_detections", "max_classes_per_detection",
+                                     "detections_per_class", "use_regular_nms", "nms_score_threshold",
+                                     "nms_iou_threshold", "y_scale", "x_scale", "h_scale", "w_scale"});
   const int64_t classes = options.count("num_classes");
   const int64_t most = options.count("max_detections");
   const int64_t per_box = options.count("max_classes_per_detection", 1);

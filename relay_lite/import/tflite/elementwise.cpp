@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "relay_lite/import/tflite/fixed_point.hpp"
+#include "relay_lite/import/tflite/int16_tables.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
@@ -12,6 +13,12 @@ using ops::UnaryKind;
 template <UnaryKind Kind>
 Results convert_unary(const Call& call) {
   return unary(Kind, call[0]);
+}
+
+template <UnaryKind Kind>
+Results convert_curve(const Call& call) {
+  const Term exact = int16_curve(call, Kind);
+  return exact ? exact : unary(Kind, call[0]);
 }
 
 template <BinaryKind Kind>
@@ -78,8 +85,8 @@ Operators elementwise_operators() {
       {"SIGN", convert_unary<UnaryKind::Sign>},
       {"SIN", convert_unary<UnaryKind::Sin>},
       {"SQRT", convert_unary<UnaryKind::Sqrt>},
-      {"TANH", convert_unary<UnaryKind::Tanh>},
-      {"LOGISTIC", convert_unary<UnaryKind::Sigmoid>},
+      {"TANH", convert_curve<UnaryKind::Tanh>},
+      {"LOGISTIC", convert_curve<UnaryKind::Sigmoid>},
       {"LOGICAL_NOT", convert_unary<UnaryKind::Not>},
       {"MAXIMUM", convert_binary<BinaryKind::Max>},
       {"MINIMUM", convert_binary<BinaryKind::Min>},

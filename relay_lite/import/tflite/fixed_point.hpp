@@ -1,11 +1,15 @@
 // TFLite's integer arithmetic for 8-bit models. One rounding that differs early in such a model grows to many
 // steps by its end, so the layers that make up most of one round exactly as TFLite's reference kernels do.
-// Each function gives an absent term unless its operands and its output are all quantised to 8 bits.
+// Each layer gives an absent term unless its operands and its output are all quantised to 8 bits.
 #pragma once
 
 #include "relay_lite/import/tflite/call.hpp"
 
 namespace tilewright::importers::tflite {
+
+/// Multiplies int32 values by real factors, one for all or one a channel, and rounds as TFLite does.
+/// Without `keeps_negatives`, a negative result may be one too high.
+Term rescale(Term x, const std::vector<double>& factors, bool keeps_negatives = true);
 
 /// Where a convolution or a fully connected layer has its operands.
 struct LinearInputs {

@@ -1,15 +1,14 @@
-// Convolutions, products, pools, reductions, resizing and recurrence.
+// Convolutions, products, pools, reductions and resizing.
 #include <algorithm>
 
 #include "relay_lite/import/fourier.hpp"
 #include "relay_lite/import/tflite/fixed_point.hpp"
+#include "relay_lite/import/tflite/int16_tables.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
 
 using ops::ReduceKind;
-
-constexpr int64_t kMostUnrolledTrips = 4096;
 
 template <typename Options>
 Window window_of(const Options& options) {
@@ -59,21 +58,22 @@ Results convert_conv3d(const Call& call) {
 /// The pads are those of the forward convolution from the output's shape.
 Term convolve_transposed(const Call& call, Term x, Term weights, Term bias) {
   const auto& options = call.options<schema::TransposeConvOptions>();
-  const Integers shape = fixed_integers(call.stored(0));
+  const Sizes shape = known_sizes(call.stored(0));
   x = channels_first(x);
   weights = transpose(weights, {3, 0, 1, 2});
-  if (shape.size() != 4 || !is_static(shape))
+  if (shape.size() != 4 || !is_static(shape.most()))
     throw InputError("the output cannot have the shape {}", to_string(shape));
-  const Term output = call.builder().parameter({x.dtype(), {shape[0], shape[3], shape[1], shape[2]}});
+  const Term output =
+      call.builder().parameter(TensorType::of(x.dtype(), {shape[0], shape[3], shape[1], shape[2]}));
   const Integers extents = {weights.extent(2), weights.extent(3)};
-  if (max_pool(output, extents, window_of(options)).shape() !=
-      Shape{x.extent(0), weights.extent(1), x.extent(2), x.extent(3)})
+  if (max_pool(output, extents, window_of(options)).sizes() !=
+      Sizes{x.size(0), weights.size(1), x.size(2), x.size(3)})
     throw InputError("the output shape {} does not suit the input {}", to_string(shape),
                      to_string(call[2].shape()));
   const ops::Sliding forward = resolve(window_of(options), output, extents);
   Window window = {.strides = forward.strides, .pads = forward.pads_begin};
   for (int axis = 0; axis < 2; ++axis)
-    window.pads.push_back((x.extent(axis + 2) - 1) * forward.strides[axis] + extents[axis] -
+    window.pads.push_back((x.size(axis + 2) - 1) * forward.strides[axis] + extents[axis] -
                           forward.pads_begin[axis] - shape[axis + 1]);
   return channels_last(conv_transpose(x, weights, bias, window));
 }
@@ -155,9 +155,9 @@ Results convert_lrn(const Call& call) {
                                            options.bias(), options.alpha(), options.beta()));
 }
 
-Integers resized_extents(const Call& call) {
-  Integers extents = fixed_integers(call.stored(1));
-  if (extents.size() != 2 || call.stored(0).rank() != 4 || std::ranges::min(extents) < 1)
+Sizes resized_extents(const Call& call) {
+  Sizes extents = known_sizes(call.stored(1));
+  if (extents.size() != 2 || call.stored(0).rank() != 4 || std::ranges::min(extents.most()) < 1)
     throw InputError("cannot resize {} to {}", to_string(call.stored(0).type()), to_string(extents));
   return extents;
 }
@@ -165,7 +165,7 @@ Integers resized_extents(const Call& call) {
 /// The oldest files give the size in the options.
 Results convert_resize_bilinear(const Call& call) {
   const auto& options = call.options<schema::ResizeBilinearOptions>();
-  const Integers extents = call.has(1) ? resized_extents(call) : Integers{options.height(), options.width()};
+  const Sizes extents = call.has(1) ? resized_extents(call) : Sizes{options.height(), options.width()};
   const Coordinates coordinates =
       options.align_corners() ? Coordinates::AlignCorners
                               : (options.half_pixel() ? Coordinates::HalfPixel : Coordinates::Asymmetric);
@@ -176,17 +176,20 @@ Results convert_resize_bilinear(const Call& call) {
 /// neighbours.
 Results convert_resize_nearest(const Call& call) {
   const auto& options = call.options<schema::ResizeNearestNeighborOptions>();
-  const Integers extents = resized_extents(call);
+  const Sizes extents = resized_extents(call);
   Term x = call.stored(0);
   for (int64_t axis = 1; axis <= 2; ++axis) {
-    const auto from = static_cast<double>(x.extent(axis)), to = static_cast<double>(extents[axis - 1]);
-    const double step = options.align_corners() && to > 1 ? (from - 1) / (to - 1) : from / to;
+    const Size from = x.size(axis), &to = extents[axis - 1];
+    const auto real = [&](const Size& size) { return call.builder().number(size, DType::Float32); };
+    const Term step = options.align_corners() ? real(from - 1) / real(max(to - 1, 1)) : real(from) / real(to);
     const Term positions =
-        (iota(call.builder(), extents[axis - 1], DType::Float32) + (options.half_pixel() ? 0.5 : 0)) * step;
-    x = gather(x,
-               cast(minimum(cast(positions, DType::Float64) + (options.align_corners() ? 0.5 : 0), from - 1),
-                    DType::Int32),
-               axis);
+        (iota(call.builder(), to, DType::Float32) + (options.half_pixel() ? 0.5 : 0)) * step;
+    Term indices = cast(positions, DType::Int32);
+    if (options.align_corners())
+      indices = indices + cast(less_equal(0.5, positions - floor(positions)), DType::Int32);
+    indices = minimum(indices, call.builder().number(from - 1, DType::Int32));
+    x = indices.is_constant() ? gather(x, indices, axis)
+                              : call.builder().add(ops::Gather{axis, true}, {x, indices});
   }
   return x;
 }
@@ -200,59 +203,10 @@ Results convert_rfft(const Call& call) {
   return {pick(spectrum, -1, 0), pick(spectrum, -1, 1)};
 }
 
-/// The inputs come in runs of four, one a gate: input, forget, cell, output.
-Results convert_lstm(const Call& call) {
-  constexpr size_t kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kProjection = 16,
-                   kStates = 18, kNorms = 20;
-  const auto& options = call.options<schema::UnidirectionalSequenceLSTMOptions>();
-  if (call.quantization(0) || options.diagonal())
-    throw InputError("quantised inputs and diagonal recurrence are unsupported");
-  const int64_t time_axis = options.time_major() ? 0 : 1;
-  Terms shares(4), recurrences(4);
-  for (size_t gate = call.has(kWeights) ? 0 : 1; gate < 4; ++gate) {
-    shares[gate] = matmul(call[0], transpose(call[kWeights + gate], {1, 0}));
-    recurrences[gate] = transpose(call[kRecurrence + gate], {1, 0});
-  }
-  const Term projection = call.has(kProjection) ? transpose(call[kProjection], {1, 0}) : Term();
-  const auto zeros = [&](Term like) {
-    return broadcast(call.builder().scalar(0), {call[0].extent(1 - time_axis), like.extent(-1)});
-  };
-  const auto limited = [](Term x, float limit) { return limit > 0 ? clip(x, -limit, limit) : x; };
-  Term hidden = zeros(call.stored(kStates)), memory = zeros(call.stored(kStates + 1));
-  check_node_count(call[0].extent(time_axis));
-  Terms history;
-  for (int64_t time = 0; time < call[0].extent(time_axis); ++time) {
-    const auto total = [&](size_t gate) {
-      Term value = matmul(hidden, recurrences[gate]) + pick(shares[gate], time_axis, time);
-      if (const size_t peephole = kPeepholes + std::min<size_t>(gate, 2); gate != 2 && call.has(peephole))
-        value = value + call[peephole] * memory;
-      if (call.has(kNorms + gate)) value = normalize(value, {-1}, 1e-8) * call[kNorms + gate];
-      return value + call[kBiases + gate];
-    };
-    const Term kept = sigmoid(total(1));
-    const Term admitted = shares[0] ? sigmoid(total(0)) : 1 - kept;
-    memory =
-        limited(kept * memory + admitted * activate(total(2), options.activation()), options.cell_clip());
-    hidden = sigmoid(total(3)) * activate(memory, options.activation());
-    if (projection)
-      hidden = limited(matmul(hidden, projection, call.optional(kProjection + 1)), options.projection_clip());
-    history.push_back(hidden);
-  }
-  return stack(history, time_axis);
-}
-
-Results convert_while(const Call& call) {
-  const auto& options = call.options<schema::WhileOptions>();
-  Terms carried;
-  for (size_t input = 0; input < call.input_count(); ++input) carried.push_back(call.stored(input));
-  for (int64_t trip = 0; trip <= kMostUnrolledTrips; ++trip) {
-    const std::optional<Tensor> going =
-        reshape(concat(call.graph().run_subgraph(options.condition(), carried), 0), {}).constant();
-    if (!going) throw InputError("the number of trips must not depend on the data");
-    if (going->to_integers()[0] == 0) return carried;
-    carried = call.graph().run_subgraph(options.body(), carried);
-  }
-  throw InputError("the loop is past the limit of {} trips", kMostUnrolledTrips);
+Results convert_softmax(const Call& call) {
+  const double beta = call.options<schema::SoftmaxOptions>().beta();
+  const Term exact = int16_softmax(call, beta);
+  return exact ? exact : softmax(call[0] * beta);
 }
 
 }  // namespace
@@ -266,7 +220,7 @@ Operators layer_operators() {
       {"BATCH_MATMUL", convert_batch_matmul},
       {"CONV_2D", convert_conv},
       {"CONV_3D", convert_conv3d},
-      {"CUMSUM", convert_cumsum, "Long ones run on the reference"},
+      {"CUMSUM", convert_cumsum},
       {"DEPTHWISE_CONV_2D", convert_depthwise},
       {"FULLY_CONNECTED", convert_fully_connected},
       {"L2_NORMALIZATION", convert_l2_norm},
@@ -287,12 +241,9 @@ Operators layer_operators() {
       {"RESIZE_NEAREST_NEIGHBOR", convert_resize_nearest},
       {"RFFT2D", convert_rfft,
        "Up to 4,096 points. The result may be rearranged, and must end in COMPLEX_ABS, REAL or IMAG"},
-      {"SOFTMAX", [](C c) -> Results { return softmax(c[0] * c.options<schema::SoftmaxOptions>().beta()); }},
+      {"SOFTMAX", convert_softmax},
       {"SUM", convert_reduce<ReduceKind::Sum>},
       {"TRANSPOSE_CONV", convert_transpose_conv},
-      {"UNIDIRECTIONAL_SEQUENCE_LSTM", convert_lstm,
-       "Float inputs. Unrolled; each run starts from a zero state"},
-      {"WHILE", convert_while, "Unrolled; the number of trips must not depend on the data"},
   };
 }
 

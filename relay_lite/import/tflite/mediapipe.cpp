@@ -109,7 +109,7 @@ Results convert_transform_landmarks(const Call& call) {
 
 /// The matrix maps the centres of output pixels to input positions. Those outside the input's centres give 0.
 Results convert_transform_tensor(const Call& call) {
-  const CustomOptions options(call.custom_options());
+  const CustomOptions options(call, {"output_width", "output_height", "mode"});
   const auto centres = [&](const char* count, int64_t axis) {
     return align(iota(call.builder(), options.count(count), DType::Float32) + 0.5, axis, 4);
   };
@@ -126,7 +126,9 @@ Results convert_transform_tensor(const Call& call) {
 /// angle.
 Results convert_landmarks_to_matrix(const Call& call) {
   GraphBuilder& builder = call.builder();
-  const CustomOptions options(call.custom_options());
+  const CustomOptions options(
+      call, {"subset_idxs", "left_rotation_idx", "right_rotation_idx", "target_rotation_radians", "scale_x",
+             "scale_y", "output_width", "output_height"});
   const Term points = slice(reshape(call[0], {-1, 3}), 1, 0, 2);
   const Term line = pick(points, 0, options.count("right_rotation_idx", {}, 0)) -
                     pick(points, 0, options.count("left_rotation_idx", {}, 0));

@@ -1,6 +1,10 @@
 #include "relay_lite/import/tflite/model.hpp"
 
+#include <flatbuffers/minireflect.h>
+
 #include <algorithm>
+
+#include "core/hash.hpp"
 
 namespace tilewright::importers::tflite {
 namespace {
@@ -71,18 +75,11 @@ Integers sparse_offsets(const Shape& shape, const schema::Sparsity& sparsity, in
   return offsets;
 }
 
-/// Two signed values a byte, the low half first.
-Tensor unpack_int4(const TensorType& type, std::span<const std::byte> data) {
-  if (std::ssize(data) != (type.bytes() + 1) / 2)
-    throw InputError("{} bytes do not hold {} 4-bit values", data.size(), type.bytes());
-  Tensor tensor(type);
-  size_t index = 0;
-  for (int8_t& value : tensor.values<int8_t>()) {
-    const int bits = std::to_integer<int>(data[index / 2]) >> (index % 2 * 4) & 15;
-    value = static_cast<int8_t>(bits < 8 ? bits : bits - 16);
-    ++index;
-  }
-  return tensor;
+/// 8 for any type of whole bytes.
+int bits_of(const schema::Tensor& tensor) {
+  return tensor.type() == Type::INT2                                   ? 2
+         : tensor.type() == Type::INT4 || tensor.type() == Type::UINT4 ? 4
+                                                                       : 8;
 }
 
 }  // namespace
@@ -94,11 +91,14 @@ DType dtype_of(const schema::Tensor& tensor) {
     case Type::UINT8: return DType::UInt8;
     case Type::INT16: return DType::Int16;
     case Type::UINT16: return DType::UInt16;
+    // A resource is the number of a variable.
+    case Type::RESOURCE:
     case Type::INT32: return DType::Int32;
     case Type::UINT32: return DType::UInt32;
     case Type::INT64: return DType::Int64;
     case Type::UINT64: return DType::UInt64;
     case Type::FLOAT16: return DType::Float16;
+    case Type::BFLOAT16:
     case Type::FLOAT32: return DType::Float32;
     case Type::FLOAT64: return DType::Float64;
     default: break;
@@ -106,6 +106,10 @@ DType dtype_of(const schema::Tensor& tensor) {
   const std::string name = schema::EnumNameTensorType(tensor.type());
   throw InputError("the element type {} is unsupported",
                    name.empty() ? std::to_string(static_cast<int>(tensor.type())) : name);
+}
+
+DType stored_dtype(const schema::Tensor& tensor) {
+  return bits_of(tensor) == 8 ? dtype_of(tensor) : tensor.type() == Type::UINT4 ? DType::UInt8 : DType::Int8;
 }
 
 Model::Model(std::span<const std::byte> bytes, GraphBuilder& builder) : bytes_(bytes), builder_(builder) {
@@ -118,6 +122,36 @@ Model::Model(std::span<const std::byte> bytes, GraphBuilder& builder) : bytes_(b
   if (!schema::VerifyModelBuffer(verifier))
     throw InputError("expected a TFLite model, but this is not one, or is truncated or damaged");
   root_ = schema::GetModel(data);
+}
+
+std::vector<std::pair<std::string, int64_t>> Model::signatures() const {
+  std::vector<std::pair<std::string, int64_t>> all;
+  for (size_t index = 0; root_->signatures() && index < root_->signatures()->size(); ++index) {
+    const schema::Signature& signature = *root_->signatures()->Get(index);
+    all.emplace_back(flatbuffers::GetString(signature.key()), signature.subgraph());
+  }
+  return all;
+}
+
+Integers Model::unknown_options(const schema::Operator& op) const {
+  const auto* table = static_cast<const flatbuffers::Table*>(op.options());
+  if (table == nullptr) return {};
+  // Options of a type that the schema lacks have not been verified.
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()),
+                                 std::min<size_t>(bytes_.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  if (!table->VerifyTableStart(verifier)) throw InputError("its options are damaged");
+  const flatbuffers::TypeTable& types = *schema::OptionsTypeTable();
+  const int64_t position =
+      flatbuffers::LookupEnum(static_cast<int64_t>(op.options_type()), types.values, types.num_elems);
+  const size_t known =
+      position > 0 ? types.type_refs[types.type_codes[position].sequence_ref]()->num_elems : 0;
+  const auto end = flatbuffers::ReadScalar<flatbuffers::voffset_t>(table->GetVTable());
+  Integers unknown;
+  for (size_t field = known; (field + 3) * sizeof(flatbuffers::voffset_t) <= end; ++field) {
+    if (table->CheckField(flatbuffers::FieldIndexToOffset(field)))
+      unknown.push_back(static_cast<int64_t>(field));
+  }
+  return unknown;
 }
 
 std::string Model::type_of(const schema::Operator& op) const {
@@ -141,6 +175,26 @@ std::span<const std::byte> Model::data_of(const schema::Tensor& tensor) const {
                        : std::span<const std::byte>();
 }
 
+std::optional<TfliteOrigin> Model::origin_of(int64_t subgraph_index) const {
+  const auto place_of = [&](int64_t graph, int64_t index, bool is_name) -> const std::byte* {
+    const auto* tensors = subgraph(graph).tensors();
+    if (tensors == nullptr || index >= tensors->size()) return nullptr;
+    const schema::Tensor& tensor = *tensors->Get(index);
+    if (!is_name) return data_of(tensor).empty() ? nullptr : data_of(tensor).data();
+    return tensor.name() ? reinterpret_cast<const std::byte*>(tensor.name()->c_str()) : nullptr;
+  };
+  const auto* tensors = subgraph(subgraph_index).tensors();
+  for (const bool is_name : {true, false}) {
+    for (int64_t index = 0; tensors != nullptr && index < tensors->size(); ++index) {
+      const std::byte* const place = place_of(subgraph_index, index, is_name);
+      const auto has_it = [&](int64_t graph) { return place_of(graph, index, is_name) == place; };
+      if (place != nullptr && std::ranges::count_if(axis_range(0, subgraph_count()), has_it) == 1)
+        return TfliteOrigin{hash_of(bytes_), std::ssize(bytes_), index, place - bytes_.data(), is_name};
+    }
+  }
+  return std::nullopt;
+}
+
 Term Model::constant(const schema::Tensor& tensor) {
   const std::span<const std::byte> data = data_of(tensor);
   const Shape shape = to_integers(tensor.shape());
@@ -154,9 +208,10 @@ Term Model::constant(const schema::Tensor& tensor) {
   if (data.empty() && count > 0) return {};
   Term& shared = constants_[{data.data(), data.size(), tensor.type()}];
   if (!shared) {
-    shared =
-        builder_.constant(tensor.type() == Type::INT4 ? unpack_int4({DType::Int8, shape}, data)
-                                                      : tensor_from_bytes({dtype_of(tensor), shape}, data));
+    shared = builder_.constant(
+        bits_of(tensor) < 8 ? tensor_from_bits({stored_dtype(tensor), shape}, data, bits_of(tensor), count)
+        : tensor.type() == Type::BFLOAT16 ? from_bfloat16(tensor_from_bytes({DType::UInt16, shape}, data))
+                                          : tensor_from_bytes({dtype_of(tensor), shape}, data));
   }
   return reshape(shared, shape);
 }

@@ -32,6 +32,8 @@ const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64
 
 /// Throws for a type that Tilewright lacks.
 DType dtype_of(const schema::Tensor& tensor);
+/// The same for a constant, whose integers may have less than a byte.
+DType stored_dtype(const schema::Tensor& tensor);
 
 class Model {
  public:
@@ -42,10 +44,19 @@ class Model {
   const schema::SubGraph& subgraph(int64_t index) const {
     return entry_of(root_->subgraphs(), index, "subgraph");
   }
+  int64_t subgraph_count() const { return root_->subgraphs() ? root_->subgraphs()->size() : 0; }
+  /// The subgraph of each signature, by the signature's name, in the file's order.
+  std::vector<std::pair<std::string, int64_t>> signatures() const;
+  /// The positions of the fields that the operator's options have and our schema lacks.
+  Integers unknown_options(const schema::Operator& op) const;
   /// Such as "CONV_2D", or a custom operator's own name.
   std::string type_of(const schema::Operator& op) const;
   /// The tensor's elements, made dense; absent if the file does not hold them.
   Term constant(const schema::Tensor& tensor);
+
+  /// All of a subgraph's TfliteOrigin but its `tensors`. Nothing if it has no tensor that could be the
+  /// anchor.
+  std::optional<TfliteOrigin> origin_of(int64_t subgraph_index) const;
 
  private:
   std::span<const std::byte> data_of(const schema::Tensor& tensor) const;

@@ -31,13 +31,8 @@ Results convert_reshape(const Call& call) {
 }
 
 Results convert_squeeze(const Call& call) {
-  const Term x = call.stored(0);
-  Integers axes = to_integers(call.options<schema::SqueezeOptions>().axes());
-  if (axes.empty()) {
-    axes = axis_range(0, x.rank());
-    std::erase_if(axes, [&](int64_t axis) { return x.extent(axis) != 1; });
-  }
-  return squeeze(x, axes);
+  const Integers axes = to_integers(call.options<schema::SqueezeOptions>().axes());
+  return axes.empty() ? squeeze(call.stored(0)) : squeeze(call.stored(0), axes);
 }
 
 Results convert_unpack(const Call& call) {
@@ -49,10 +44,10 @@ Results convert_unpack(const Call& call) {
 
 Results convert_split_v(const Call& call) {
   const int64_t axis = fixed_integer(call.stored(2));
-  Integers extents = fixed_integers(call.stored(1));
-  if (const auto open = std::ranges::find(extents, -1); open != extents.end()) {
-    int64_t rest = call.stored(0).extent(axis);
-    for (const int64_t extent : extents) rest -= std::clamp<int64_t>(extent, 0, kMaxTensorElements);
+  Sizes extents = known_sizes(call.stored(1));
+  if (const auto open = std::ranges::find(extents, Size(-1)); open != extents.end()) {
+    Size rest = call.stored(0).size(axis);
+    for (const Size& extent : extents) rest -= min(max(extent, 0), kMaxTensorElements);
     *open = rest;
   }
   return split(call.stored(0), axis, extents);
@@ -107,12 +102,11 @@ Results convert_strided_slice(const Call& call) {
 }
 
 /// (beginnings, ends) from an [axes, 2] input, for axes that start at `first` of a tensor of `rank`.
-std::pair<Integers, Integers> pads_of(const Call& call, size_t input, int64_t first, int64_t axes,
-                                      int64_t rank) {
-  const Integers pads = fixed_integers(call.stored(input));
-  if (std::ssize(pads) != 2 * axes || first + axes > rank || !is_static(pads))
-    throw InputError("expected {} non-negative pads, got {}", 2 * axes, to_string(pads));
-  Integers begin(rank), end(rank);
+std::pair<Sizes, Sizes> pads_of(const Call& call, size_t input, int64_t first, int64_t axes, int64_t rank) {
+  const Sizes pads = known_sizes(call.stored(input));
+  if (std::ssize(pads) != 2 * axes || first + axes > rank || !is_static(pads.most()))
+    throw InputError("expected {} non-negative pads, got {}", 2 * axes, to_string(pads.most()));
+  Sizes begin(rank), end(rank);
   for (int64_t axis = 0; axis < axes; ++axis) {
     begin[first + axis] = pads[2 * axis];
     end[first + axis] = pads[2 * axis + 1];
@@ -122,8 +116,11 @@ std::pair<Integers, Integers> pads_of(const Call& call, size_t input, int64_t fi
 
 Results convert_pad(const Call& call) {
   const Term x = call[0];
-  const auto [begin, end] = pads_of(call, 1, 0, x.rank(), x.rank());
-  return call.has(2) ? pad(x, begin, end, ops::PadMode::Constant, call[2]) : pad(x, begin, end);
+  // The check is for known pads alone, since TFLite's may not crop.
+  if (call.builder().fix(call.stored(1))) pads_of(call, 1, 0, x.rank(), x.rank());
+  const Term pads = wide(call.stored(1));
+  return pad_by(x, pick(pads, 1, 0), pick(pads, 1, 1), ops::PadMode::Constant,
+                call.has(2) ? Operand(call[2]) : Operand(0.0));
 }
 
 Results convert_mirror_pad(const Call& call) {
@@ -132,10 +129,10 @@ Results convert_mirror_pad(const Call& call) {
   if (call.options<schema::MirrorPadOptions>().symmetric() == 0)
     return pad(x, begin, end, ops::PadMode::Reflect);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (std::max(begin[axis], end[axis]) > x.extent(axis))
+    if (max(begin[axis], end[axis]).least() > x.size(axis).most())
       throw InputError("a pad is wider than axis {} of {}", axis, to_string(x.type()));
     x = concat(
-        {reverse(slice(x, axis, 0, begin[axis]), axis), x, slice(reverse(x, axis), axis, 0, end[axis])},
+        {reverse(part_of(x, axis, 0, begin[axis]), axis), x, part_of(reverse(x, axis), axis, 0, end[axis])},
         axis);
   }
   return x;
@@ -149,21 +146,13 @@ Integers block_of(const Call& call) {
   return block;
 }
 
-/// Replaces `count` axes of a shape, from `axis` on.
-Term regrouped(Term x, int64_t axis, int64_t count, const Shape& extents) {
-  Shape shape = x.shape();
-  shape.insert(shape.erase(shape.begin() + axis, shape.begin() + axis + count), extents.begin(),
-               extents.end());
-  return reshape(x, shape);
-}
-
 Results convert_space_to_batch(const Call& call) {
   const Integers block = block_of(call);
   const auto [begin, end] = pads_of(call, 2, 1, std::ssize(block), call[0].rank());
   Term x = pad(call[0], begin, end);
   for (int64_t axis = std::ssize(block); axis > 0; --axis) {
-    x = move_axis(regrouped(x, axis, 1, {-1, block[axis - 1]}), axis + 1, 0);
-    x = regrouped(x, 0, 2, {-1});
+    x = move_axis(reshape_axes(x, axis, axis + 1, {-1, block[axis - 1]}), axis + 1, 0);
+    x = reshape_axes(x, 0, 2, {-1});
   }
   return x;
 }
@@ -173,8 +162,8 @@ Results convert_batch_to_space(const Call& call) {
   Term x = call.stored(0);
   const auto [begin, end] = pads_of(call, 2, 1, std::ssize(block), x.rank());
   for (int64_t axis = 1; axis <= std::ssize(block); ++axis) {
-    x = move_axis(regrouped(x, 0, 1, {block[axis - 1], -1}), 0, axis + 1);
-    x = pad_axis(regrouped(x, axis, 2, {-1}), axis, -begin[axis], -end[axis]);
+    x = move_axis(reshape_axes(x, 0, 1, {block[axis - 1], -1}), 0, axis + 1);
+    x = pad_axis(reshape_axes(x, axis, axis + 2, {-1}), axis, -begin[axis], -end[axis]);
   }
   return x;
 }
@@ -211,11 +200,47 @@ Results convert_scatter_nd(const Call& call) {
   return scatter_nd(zeros, call.stored(0), call[1], ops::ScatterKind::Add);
 }
 
+/// Each element looks up the update that lands on it, if one does. The starts move so that the update fits.
+Results convert_update_slice(const Call& call) {
+  const Term x = call.stored(0);
+  Term update = call.stored(1), covered;
+  if (update.rank() != x.rank() || call.stored(2).shape() != Shape{x.rank()})
+    throw InputError("the update {} and its starts do not suit {}", to_string(update.type()),
+                     to_string(x.type()));
+  Integers axes = axis_range(0, x.rank());
+  std::erase_if(axes, [&](int64_t axis) { return x.size(axis) == update.size(axis); });
+  for (const int64_t axis : axes) {
+    const Size length = update.size(axis), room = x.size(axis) - length;
+    if (room.most() < 0)
+      throw InputError("the update {} is larger than {}", to_string(update.type()), to_string(x.type()));
+    if (length == 0) return x;
+    const auto number = [&](const Size& size) { return call.builder().number(size, call.stored(2).dtype()); };
+    const Term start = clip(pick(call.stored(2), 0, axis), 0, number(room));
+    // Along one axis it is a scatter, which can update a state in place.
+    if (axes.size() == 1)
+      return call.builder().add(
+          ops::ScatterElements{axis},
+          {x, broadcast(positions_along(update, axis, start.dtype()) + start, update.sizes()), update});
+    const Term source = iota(call.builder(), x.size(axis), start.dtype()) - start;
+    const Term nearest = clip(source, 0, number(length - 1));
+    if (length != 1) update = gather(update, nearest, axis);
+    const Term within = align(equal(source, nearest), axis, x.rank());
+    covered = covered ? covered & within : within;
+  }
+  return covered ? select(covered, update, x) : update;
+}
+
+double seed_of(const Call& call) {
+  const auto& options = call.options<schema::RandomOptions>();
+  return static_cast<double>(options.seed() % 4093 * 4093 + options.seed2() % 4093);
+}
+
 Results convert_one_hot(const Call& call) {
   const int64_t axis = call.options<schema::OneHotOptions>().axis();
   const Term indices = unsqueeze(call.stored(0), {axis});
-  const Term classes = align(iota(call.builder(), fixed_integer(call.stored(1)), indices.dtype()),
-                             indices.axis(axis), indices.rank());
+  const Term classes =
+      align(iota(call.builder(), known_sizes(reshape(call.stored(1), {}))[0], indices.dtype()),
+            indices.axis(axis), indices.rank());
   return select(equal(indices, classes), call[2], call[3]);
 }
 
@@ -228,8 +253,7 @@ Operators movement_operators() {
       {"BATCH_TO_SPACE_ND", convert_batch_to_space},
       {"BROADCAST_ARGS",
        [](C c) -> Results {
-         return c.builder().integers(
-             broadcast_shapes(fixed_integers(c.stored(0)), fixed_integers(c.stored(1))));
+         return c.builder().sizes(broadcast_sizes(known_sizes(c.stored(0)), known_sizes(c.stored(1))));
        }},
       {"BROADCAST_TO", [](C c) -> Results { return broadcast_as(c.stored(0), wide(c.stored(1))); }},
       {"CONCATENATION", convert_concatenation},
@@ -238,6 +262,7 @@ Operators movement_operators() {
          return channels_last(
              depth_to_space(channels_first(c.stored(0)), c.options<schema::DepthToSpaceOptions>().block()));
        }},
+      {"DYNAMIC_UPDATE_SLICE", convert_update_slice},
       {"EMBEDDING_LOOKUP", [](C c) -> Results { return gather(c[1], c.stored(0), 0); }},
       {"EXPAND_DIMS", [](C c) -> Results { return unsqueeze(c.stored(0), {fixed_integer(c.stored(1))}); }},
       {"FILL", [](C c) -> Results { return broadcast_as(c.stored(1), wide(c.stored(0))); }},
@@ -249,6 +274,13 @@ Operators movement_operators() {
       {"PACK", [](C c) -> Results { return stack(parts_of(c), c.options<schema::PackOptions>().axis()); }},
       {"PAD", convert_pad},
       {"PADV2", convert_pad},
+      {"MULTINOMIAL",
+       [](C c) -> Results {
+         return random_classes(c[0], known_sizes(reshape(c.stored(1), {}))[0], seed_of(c));
+       }},
+      {"RANDOM_STANDARD_NORMAL",
+       [](C c) -> Results { return random_normal(c.builder(), c.stored(0), seed_of(c)); }},
+      {"RANDOM_UNIFORM", [](C c) -> Results { return random_uniform(c.builder(), c.stored(0), seed_of(c)); }},
       {"RANGE", [](C c) -> Results { return range(c[0], c[1], c[2]); }},
       {"RANK",
        [](C c) -> Results {
@@ -256,7 +288,7 @@ Operators movement_operators() {
        }},
       {"RESHAPE", convert_reshape},
       {"REVERSE_V2", convert_reverse},
-      {"SCATTER_ND", convert_scatter_nd, kOnReference},
+      {"SCATTER_ND", convert_scatter_nd},
       {"SHAPE", [](C c) -> Results { return shape_of(c.stored(0)); }},
       {"SLICE", convert_slice},
       {"SPACE_TO_BATCH_ND", convert_space_to_batch},
@@ -273,7 +305,8 @@ Operators movement_operators() {
       {"SQUEEZE", convert_squeeze},
       {"STRIDED_SLICE", convert_strided_slice},
       {"TILE", convert_tile},
-      {"TOPK_V2", [](C c) -> Results { return top_k(c.stored(0), c.stored(1)); }, kOnReference},
+      {"TOPK_V2", [](C c) -> Results { return top_k(c.stored(0), c.stored(1)); },
+       "Runs on the reference if the count depends on the data"},
       {"TRANSPOSE", [](C c) -> Results { return transpose(c.stored(0), fixed_integers(c.stored(1))); }},
       {"UNPACK", convert_unpack},
       {"WHERE",

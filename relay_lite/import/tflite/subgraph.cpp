@@ -16,8 +16,12 @@ constexpr std::array<std::string_view, 4> kReadsComplex = {"COMPLEX_ABS", "IMAG"
 
 }  // namespace
 
-Subgraph::Subgraph(Model& model, int64_t index, int depth)
-    : model_(model), graph_(model.subgraph(index)), builder_(model.builder()), depth_(depth) {
+Subgraph::Subgraph(Model& model, Variables& variables, int64_t index, int depth)
+    : model_(model),
+      variables_(variables),
+      graph_(model.subgraph(index)),
+      builder_(model.builder()),
+      depth_(depth) {
   if (depth > kMaxGraphDepth) throw InputError("subgraphs nest past the limit of {}", kMaxGraphDepth);
   builder_.count_layers(std::max(graph_.operators() ? graph_.operators()->size() : 0, 1U));
 }
@@ -53,10 +57,13 @@ std::optional<Quantization> Subgraph::quantization(int64_t tensor_index, int64_t
   using enum schema::TensorType;
   const schema::Tensor& declared = tensor(tensor_index);
   const schema::Quantization* parameters = declared.quantization();
-  const std::array kQuantizable = {INT4, INT8, UINT8, INT16, INT32, INT64};
+  const std::array kQuantizable = {INT2, INT4, UINT4, INT8, UINT8, INT16, INT32, INT64};
   if (!parameters || std::ranges::count(kQuantizable, declared.type()) == 0) return std::nullopt;
-  if (parameters->details_type() != 0)
-    throw InputError("the custom or blockwise quantisation of \"{}\" is unsupported", name_of(tensor_index));
+  if (parameters->details_type() != schema::Details::NONE)
+    throw InputError(
+        "the custom quantisation of \"{}\" is unsupported, and so are blocks anywhere but in weights that "
+        "meet floats",
+        name_of(tensor_index));
   if (!parameters->scale()) return std::nullopt;
   const std::vector<float> scales(parameters->scale()->begin(), parameters->scale()->end());
   if (std::ranges::count(scales, 0) == std::ssize(scales)) return std::nullopt;
@@ -67,9 +74,31 @@ std::optional<Quantization> Subgraph::quantization(int64_t tensor_index, int64_t
     // Converters give a depthwise layer's bias the axis of its weights.
     return values.size() == 1 ? reshape(term, {}) : align(term, rank == 1 ? 0 : parameters->axis(), rank);
   };
-  const DType dtype = declared.type() == INT4 ? DType::Int8 : dtype_of(declared);
+  const DType dtype = stored_dtype(declared);
   return Quantization{placed(Tensor::from({std::ssize(scales)}, scales)),
                       placed(Tensor::from({std::ssize(zero_points)}, zero_points).cast(dtype))};
+}
+
+Term Subgraph::from_blocks(int64_t tensor_index) {
+  const schema::Quantization* parameters = tensor(tensor_index).quantization();
+  const schema::Blockwise* blocks = parameters ? parameters->details_as_Blockwise() : nullptr;
+  if (!blocks) return {};
+  const Term integers = stored(tensor_index);
+  Integers block_shape(integers.rank(), 1);
+  const int64_t block = blocks->block_shape() && blocks->block_shape()->size() > 0
+                            ? to_integers(blocks->block_shape()).back()
+                            : blocks->block();
+  block_shape[integers.axis(-1)] = block;
+  if (block < 1 || (blocks->block_shape() && blocks->block_shape()->size() > 0 &&
+                    to_integers(blocks->block_shape()) != block_shape))
+    throw InputError("the blocks of \"{}\" must run along its last axis alone", name_of(tensor_index));
+  Sizes shape = integers.sizes();
+  shape.back() = (shape.back() + block - 1) / block;
+  const Term zero_points = blocks->zero_points() < 0
+                               ? builder_.scalar(0, integers.dtype())
+                               : cast(reshape(stored(blocks->zero_points()), shape), integers.dtype());
+  return dequantize_blocks(
+      integers, {cast(reshape(stored(blocks->scales()), shape), DType::Float32), zero_points}, -1, block);
 }
 
 std::vector<const schema::Operator*> Subgraph::needed_operators(const Integers& outputs) const {
@@ -78,7 +107,8 @@ std::vector<const schema::Operator*> Subgraph::needed_operators(const Integers& 
   for (size_t index = graph_.operators() ? graph_.operators()->size() : 0; index-- > 0;) {
     const schema::Operator* op = graph_.operators()->Get(index);
     if (std::ranges::none_of(to_integers(op->outputs()),
-                             [&](int64_t output) { return wanted.contains(output); }))
+                             [&](int64_t output) { return wanted.contains(output); }) &&
+        !variables_.is_changed_by(*op))
       continue;
     for (const int64_t input : to_integers(op->inputs())) wanted.insert(input);
     needed.push_back(op);
@@ -87,14 +117,20 @@ std::vector<const schema::Operator*> Subgraph::needed_operators(const Integers& 
   return needed;
 }
 
-Terms Subgraph::run(const Integers& outputs) {
+Terms Subgraph::run(const Integers& outputs, const Ports* ports) {
   const std::vector<const schema::Operator*> needed = needed_operators(outputs);
   std::vector<Layer> unsupported;
   for (const schema::Operator* op : needed) {
     if (!operator_table().contains(model_.type_of(*op))) unsupported.push_back(layer_of(*op));
   }
   refuse_unsupported("TFLite", unsupported);
-  for (const schema::Operator* op : needed) in_layer(builder_, layer_of(*op), [&] { convert(*op); });
+  for (const schema::Operator* op : needed) {
+    in_layer(builder_, layer_of(*op), [&] {
+      convert(*op);
+      for (const int64_t output : ports != nullptr ? to_integers(op->outputs()) : Integers())
+        bind(output, ports->bounded(stored(output), name_of(output)));
+    });
+  }
   Terms results;
   for (const int64_t output : outputs) {
     results.push_back(stored(output));
@@ -104,7 +140,7 @@ Terms Subgraph::run(const Integers& outputs) {
 }
 
 Terms Subgraph::run_subgraph(int64_t index, const Terms& arguments) const {
-  Subgraph inner(model_, index, depth_ + 1);
+  Subgraph inner(model_, variables_, index, depth_ + 1);
   const Integers inputs = to_integers(inner.graph_.inputs());
   if (inputs.size() != arguments.size())
     throw InputError("the subgraph takes {} inputs, not {}", inputs.size(), arguments.size());
@@ -124,10 +160,13 @@ void Subgraph::convert(const schema::Operator& op) {
       std::ranges::count(kReadsComplex, type) == 0)
     throw InputError("complex inputs are unsupported");
 
+  for (const int64_t field : model_.unknown_options(op))
+    builder_.note_ignored(fmt::format("field {} of the options", field));
+
   const Integers outputs = to_integers(op.outputs());
   const Call call(*this, op);
   const Terms results = converter(call).items;
-  if (is_complex(outputs[0])) {
+  if (!outputs.empty() && is_complex(outputs[0])) {
     if (!moves_complex && type != "RFFT2D") throw InputError("complex outputs are unsupported");
     bind(outputs[0], results[0]);
     terms_[{outputs[0], 1}] = moves_complex ? converter(Call(*this, op, 1)).items[0] : results[1];

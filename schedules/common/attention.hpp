@@ -1,0 +1,37 @@
+// The schedules of an attention: one kernel that never writes the scores out, or three that do.
+#pragma once
+
+#include <memory>
+
+#include "ir/attention.hpp"
+#include "schedules/common/contractions.hpp"
+
+namespace tilewright::schedules {
+
+/// For the CPU: register tiles with vectors along the keys, over blocks of keys and values on the stack.
+Schedule blocked_attention(const Problem& problem, const ir::AttentionNodes& nodes);
+
+/// For GPUs, and for few queries on the CPU: vectors along the depth, and threads that share a query's keys.
+Schedule shared_attention(const Problem& problem, const ir::AttentionNodes& nodes);
+
+/// All that suit the target. Each template also offers the two products and the softmax as kernels apart.
+Candidates attention_schedules(const Problem& problem, const ir::AttentionNodes& nodes,
+                               const std::vector<ContractionTemplate>& templates);
+
+/// `Template` is made of an Attention and a target, and has the methods of a contraction's template.
+template <typename Template>
+Schedule attention_schedule(const Problem& problem, const ir::AttentionNodes& nodes, const char* name,
+                            const char* summary) {
+  const Target& target = problem.target();
+  const auto self =
+      std::make_shared<const Template>(Template{ir::as_attention(*problem.probe().operands, nodes), target});
+  Schedule schedule =
+      bind_settings(self, {name, 1, target.is_gpu() ? Library::OpenCl : Library::Cpu, summary});
+  schedule.build = problem.builder([=, &target](const ir::Instance& instance, const Config& config) {
+    return Kernels{
+        Template{ir::as_attention(*instance.operands, nodes), target}.build(self->space().read(config))};
+  });
+  return schedule;
+}
+
+}  // namespace tilewright::schedules

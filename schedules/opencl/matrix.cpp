@@ -1,0 +1,201 @@
+#include "schedules/opencl/matrix.hpp"
+
+#include "ir/half_words.hpp"
+#include "ir/intrinsics.hpp"
+#include "schedules/opencl/group_tile.hpp"
+
+namespace tilewright::schedules {
+namespace {
+
+/// A thread loads this many halves of a row at once, as four words.
+constexpr int kRun = 8, kWords = kRun / 2;
+
+/// No GPU has run this template yet. Until one has, only the tuner chooses it, after it has checked the
+/// results.
+constexpr double kUnproven = 1e3;
+
+/// The words of a run, for each of `count` rows or columns.
+Tile load_runs(LoopNest& nest, int count,
+               const std::function<Expr(const Expr& index, const Expr& offset)>& element) {
+  const auto stored = [&](const Expr& index) {
+    return ir::stored_word(element(index, 2 * lane()), element(index, 2 * lane() + 1));
+  };
+  if (stored(ir::counter("any")))
+    return nest.hold({{count}, kWords}, [&](const Coordinates& at) { return stored(at[0]).value(); });
+  const Tile floats = nest.hold({{kRun / 4, count}, 4},
+                                [&](const Coordinates& at) { return element(at[1], 4 * at[0] + lane()); });
+  Tile words{nest.allocate(Halide::UInt(32), int64_t{count} * kWords), {{count}, kWords}};
+  nest.loop(LoopKind::Unrolled, count, [&](const Expr& index) {
+    std::vector<Expr> pairs;
+    for (int first = 0; first < kRun; first += 2) {
+      pairs.push_back(
+          ir::call(ir::kHalfPairCall, Halide::UInt(32),
+                   {floats({first / 4, index}, first % 4), floats({first / 4, index}, first % 4 + 1)}));
+    }
+    nest.assign(words.array, Halide::Internal::Ramp::make(index * kWords, 1, kWords),
+                Halide::Internal::Shuffle::make_concat(pairs));
+  });
+  return words;
+}
+
+Expr whole_vector(const Tile& tile, const Coordinates& at) {
+  return tile.array[Halide::Internal::Ramp::make(tile.index(at, 0), 1, tile.shape.lanes)];
+}
+
+void multiply_tiles(const Group& group, const Tile& sum, const Tile& left, const Tile& right) {
+  using Halide::Internal::Ramp;
+  LoopNest& nest = group.nest;
+  nest.loops(
+      LoopKind::Unrolled, {group.tile.tile_rows / 2, group.tile.tile_vectors}, [&](const Coordinates& at) {
+        const Expr upper = 2 * at[0], lower = upper + 1, &vector = at[1];
+        const Expr sums = Halide::Internal::Shuffle::make_concat(
+            {whole_vector(sum, {vector, upper}), whole_vector(sum, {vector, lower})});
+        const ir::Array result = nest.allocate(Halide::Float(32), 8);
+        nest.assign(
+            result, Ramp::make(0, 1, 8),
+            ir::call(ir::kMatrixProductCall, sums.type(),
+                     {Halide::Internal::StringImm::make(std::string(group.tile.unit->name)),
+                      whole_vector(left, {upper}), whole_vector(left, {lower}),
+                      whole_vector(right, {2 * vector}), whole_vector(right, {2 * vector + 1}), sums}));
+        nest.for_each({{2}, 4}, [&](const Coordinates& half) {
+          nest.assign(sum.array, sum.index({vector, upper + half[0]}), result[4 * half[0] + lane()]);
+        });
+      });
+}
+
+/// A step loads all its operands before it multiplies, so that they are on their way together.
+void multiply_step(const Group& group, const Tile& sum, const Expr& step) {
+  const GroupTile& tile = group.tile;
+  const MatrixUnit& unit = *tile.unit;
+  const ir::Contraction& c = group.c;
+  const Expr along = group.column_thread % unit.column_threads, across = group.row_thread % unit.row_threads;
+  // Where a call stays within one tap, the tap is the same for the whole warp.
+  const int piece = c.depth.is_multiple_of(unit.depth) ? unit.depth : kRun;
+  std::vector<std::pair<Tile, Tile>> operands;
+  for (int turn = 0; turn < tile.unroll; ++turn) {
+    const Expr call = (step * tile.slices + group.slice) * tile.unroll + turn;
+    Expr position = piece == kRun ? call * unit.column_threads + along : call;
+    // Past the end the weights are zeros, and any of the row's own elements will do.
+    if (!c.reduction().is_multiple_of(int64_t{unit.depth} * tile.unroll * tile.slices))
+      position = at_most(position, c.reduction() / piece - 1);
+    const Expr tap = c.taps == 1 ? Expr(0) : position / (c.depth / piece);
+    const Expr k =
+        (c.taps == 1 ? position : position % (c.depth / piece)) * piece + (piece == kRun ? 0 : along * kRun);
+    Tile left = load_runs(group.nest, tile.tile_rows, [&](const Expr& index, const Expr& offset) {
+      return c.lhs(group.batch, group.readable_row(group.local_row(index)), tap, k + offset);
+    });
+    // The unit's two halves give each thread two columns each. Dealt out like this, those four are
+    // neighbours.
+    Tile right = load_runs(group.nest, 2 * tile.tile_vectors, [&](const Expr& index, const Expr& offset) {
+      const Expr owner = group.column_thread / unit.column_threads * unit.column_threads + across / 2;
+      const Expr column = group.column_block * tile.block_columns() +
+                          (index / 2 * tile.column_threads + owner) * 4 + index % 2 * 2 + across % 2;
+      return group.rhs.at(
+          group.batch,
+          c.columns.is_multiple_of(tile.block_columns()) ? column : at_most(column, c.columns - 1),
+          call * unit.depth + along * kRun + offset, 0);
+    });
+    operands.emplace_back(std::move(left), std::move(right));
+  }
+  for (const auto& [left, right] : operands) multiply_tiles(group, sum, left, right);
+}
+
+struct Matrix : Product {
+  static constexpr TemplateInfo kInfo = {"matrix", 1, Library::OpenCl,
+                                         "tiles on the matrix units, fed from the cache"};
+  const Machine& machine = machine_of(target);
+  const MatrixUnit* unit = matrix_unit_of(target.device);
+
+  Refusal requirement() const {
+    if (unit == nullptr) return "the device has no matrix unit that is known";
+    if (!c.half_storage && c.operand != DType::Float16)
+      return "matrix units would round the operands to float16";
+    if (c.narrow) return "its weights are integers";
+    if (c.weights && c.weights_are_shared) return "its weights are packed for several kernels";
+    if (!c.depth.is_multiple_of(kRun) || n.rows < unit->rows / 2 || n.columns < unit->columns / 2)
+      return "the matrices are too thin, or their depth is no multiple of 8";
+    return {};
+  }
+
+  /// The products cost too little to pay for its transforms.
+  std::optional<bool> winograd_pays(int /*tile*/) const { return false; }
+
+  GroupTile tile_of(const Tiling& tiling) const {
+    GroupTile tile(*this, tiling);
+    tile.unit = unit;
+    return tile;
+  }
+
+  Space<Tiling> space() const {
+    const int rows = unit->row_threads, columns = unit->column_threads,
+              calls = ceil_div(n.reduction, unit->depth);
+    Values parts = {1, 2, 3, 4, 6, 8};
+    std::erase_if(parts, [&](int64_t count) {
+      return count > 1 && (c.depth % (unit->depth * count) != 0 || calls < 8 * count);
+    });
+    return {
+        {{"tile_rows", &Tiling::tile_rows, {2, 4, 8}},
+         {"tile_vectors", &Tiling::tile_vectors, {1, 2, 4}},
+         {"row_threads", &Tiling::row_threads, {rows, int64_t{2} * rows, int64_t{4} * rows}},
+         {"column_threads", &Tiling::column_threads, {columns, int64_t{2} * columns, int64_t{4} * columns}},
+         {"slices", &Tiling::slices, up_to({1, 2, 3, 4, 6, 8, 12, 16}, calls)},
+         {"unroll", &Tiling::unroll, up_to({1, 2, 3, 4}, calls)},
+         {"parts", &Tiling::parts, parts}}};
+  }
+
+  int registers(const GroupTile& tile) const {
+    const int runs = tile.tile_rows + 2 * tile.tile_vectors;
+    return tile.sums() + kWords * tile.unroll * runs + (c.taps > 1 ? 3 : 1) * tile.tile_rows + 24;
+  }
+
+  Refusal refusal(const Tiling& tiling) const {
+    const GroupTile tile = tile_of(tiling);
+    if (registers(tile) > machine.thread_registers || tile.threads() * registers(tile) > machine.registers)
+      return "its groups need more registers than there are";
+    if (int64_t{tile.slices} * tile.unroll * tile.parts >= 2 * int64_t{ceil_div(n.reduction, unit->depth)})
+      return "its step is more than twice the reduction";
+    return tile.refusal(0);
+  }
+
+  double estimate(const Tiling& tiling) const {
+    const GroupTile tile = tile_of(tiling);
+    const double warps = 1.0 * tile.threads() / machine.warp,
+                 calls = tile.unroll * tile.tile_vectors * tile.tile_rows / 2.0;
+    // A lhs that is worked out, or lies apart, is converted element by element.
+    const double converting =
+        (c.lhs_work > 0 ? kRun * (c.lhs_work + 2) : 0) + (c.lhs_is_packed ? 0 : 8 * kRun);
+    const double lhs_loads = tile.unroll * tile.tile_rows,
+                 loads = lhs_loads + 2.0 * tile.unroll * tile.tile_vectors;
+    const double instructions = 4 * calls + loads + lhs_loads * ((c.taps > 1 ? 8 : 1) + converting) + 10;
+    const double fetched =
+        2.0 * unit->depth * tile.unroll * tile.slices * (tile.block_rows() + tile.block_columns());
+    // A load takes a cycle for each row that the warp touches.
+    const double throughput =
+        std::max({warps * calls * unit->cycles, warps * loads * unit->row_threads,
+                  warps * instructions / machine.issue_width, fetched / machine.cache_rate});
+    const double latency = machine.load_latency + 4 * calls * unit->cycles + 2 * instructions;
+    return kUnproven *
+           tile.cycles(machine,
+                       {1.0 * ceil_div(n.reduction / tile.parts, unit->depth * tile.unroll * tile.slices),
+                        throughput, latency, 1.0 * registers(tile), 32, machine.load_latency + 300});
+  }
+
+  Tiling initial() const { return space().cheapest(*this); }
+
+  Kernels build(const Tiling& tiling, ir::Operands& operands) const {
+    const GroupTile tile = tile_of(tiling);
+    const int depth = unit->depth * tile.unroll * tile.slices;
+    return group_kernels(tile, {1, 1, depth}, operands, [&](const Group& group, const Tile& sum) {
+      group.nest.in_threads([&] {
+        group.nest.loop(LoopKind::Serial, ceil_div(group.c.reduction(), depth),
+                        [&](const Expr& step) { multiply_step(group, sum, step); });
+      });
+    });
+  }
+};
+
+}  // namespace
+
+ContractionTemplate matrix_template() { return template_of<Matrix>(); }
+
+}  // namespace tilewright::schedules

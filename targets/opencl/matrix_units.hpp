@@ -1,0 +1,22 @@
+// The OpenCL C behind the rows of runtime/matrix_units.hpp.
+#pragma once
+
+#include <string>
+
+#include "targets/opencl/source.hpp"
+
+namespace tilewright::targets {
+
+/// Defines what a kernel calls for kMatrixProductCall, which has the unit's name.
+void define_matrix_unit(Source& source, const std::string& name);
+
+/// The same for kHalfPairCall.
+void define_half_pair(Source& source);
+/// Does nothing unless `call` is one of ir::dot_call.
+void define_dot(Source& source, const std::string& call);
+
+/// Declares `exchange`, the first argument of each call. A device that stands in for one with a matrix unit
+/// passes the operands through it.
+void declare_exchange(Source& source, int threads);
+
+}  // namespace tilewright::targets

@@ -1,0 +1,3 @@
+from tests.cli.conftest import net
+
+__all__ = ["net"]

@@ -1,0 +1,8 @@
+add_executable(faulty_builder faulty_builder.cpp)
+target_link_libraries(faulty_builder PRIVATE tilewright_autotune)
+target_include_directories(faulty_builder PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(faulty_builder PRIVATE -O0)
+foreach(program autotune_test faulty_builder)
+  target_compile_definitions(${program} PRIVATE FAULTY_BUILDER="$<TARGET_FILE:faulty_builder>")
+endforeach()
+add_dependencies(autotune_test faulty_builder tilewright)
