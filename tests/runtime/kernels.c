@@ -27,8 +27,9 @@ int32_t never_end(void* const* buffers, int32_t first, int32_t count) {
   for (;;) pause();
 }
 
-// As a kernel that reboots its device would. The parent of an agent's worker is the agent.
+// As a kernel that reboots its device would. The parent of an agent's worker is the agent. Only one task
+// ends it: a later one would find the process that has adopted the worker.
 int32_t end_the_agent(void* const* buffers, int32_t first, int32_t count) {
-  kill(getppid(), SIGKILL);
+  if (first == 0) kill(getppid(), SIGKILL);
   return never_end(buffers, first, count);
 }
