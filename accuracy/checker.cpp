@@ -168,7 +168,7 @@ void Checker::run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths
     for (const CheckedRun& run : series.runs) {
       const Graph& graph = *entries_of(graph_)[run.entry];
       occasion = run.occasion;
-      runner.use_entry(run.entry == 0 ? "" : graph.origin.entry);
+      runner.use_entry(run.entry_name(graph_));
       (*next++).*path = run_with_states(graph, run.given, runner);
     }
   }
@@ -232,7 +232,7 @@ CheckReport Checker::check(const Package& package, Precision precision, Runner& 
       for (const CheckedRun& run : series.runs) {
         const Graph& graph = *entries_of(graph_)[run.entry];
         occasion = run.occasion;
-        const TensorMap outputs = kernels.walk(run.entry == 0 ? "" : graph.origin.entry, run.given, occasion);
+        const TensorMap outputs = kernels.walk(run.entry_name(graph_), run.given, occasion);
         paths.push_back({with_states(graph, outputs, kernels.shadow().states())});
       }
     }

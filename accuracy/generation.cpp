@@ -59,10 +59,6 @@ Graph settled(const Graph& graph) {
   return result;
 }
 
-std::string name_of(const Graph& graph, const CheckedRun& run) {
-  return run.entry == 0 ? "" : entries_of(graph)[run.entry]->origin.entry;
-}
-
 /// The rules cost a run of the reference, so those of an earlier run serve until an output breaks them.
 class RunJudge {
  public:
@@ -110,7 +106,7 @@ void find_wrong_kernel(const Graph& graph, const std::vector<CheckedRun>& runs, 
     if (index + 2 < runs.size()) {
       kernels.shadow().run(run.given, entries_of(graph)[run.entry]->origin.entry);
     } else {
-      kernels.walk(name_of(graph, run), run.given, run.occasion);
+      kernels.walk(run.entry_name(graph), run.given, run.occasion);
     }
   }
 }
@@ -137,7 +133,7 @@ void follow_generation(const Graph& graph, const Generation& generation, const P
                        error.what());
     }
     CheckedRun& run = series.runs.back();
-    runner.use_entry(name_of(graph, run));
+    runner.use_entry(run.entry_name(graph));
     std::string problem;
     try {
       problem = judge.problem_in(run, run_with_states(*entries_of(graph)[run.entry], run.given, runner));

@@ -19,17 +19,19 @@ Reproducer read_reproducer(const Json& json, std::span<const Tensor> tensors) {
   if (json.contains("device")) reproducer.device = json["device"].get<DeviceProfile>();
   reproducer.workload.shares_weights = json.value("shares_weights", false);
   reproducer.workload.is_in_place = json.value("in_place", false);
+  reproducer.workload.other_outputs = json.value("other_output_layouts", std::vector<Layout>());
   reproducer.workload.samples = json.value("sizes", std::vector<SizeValues>());
   const Workload workload = fixed_at(reproducer.workload, reproducer.sizes());
   const std::vector<Port>& ports = workload.graph.inputs();
   if (ports.size() > tensors.size() || ports.size() != workload.inputs.size() ||
-      workload.graph.outputs().size() != 1)
+      workload.graph.outputs().size() != 1 + workload.other_outputs.size())
     throw InputError("the reproducer is damaged: its tensors do not match its graph");
   for (size_t index = 0; index < ports.size(); ++index) {
     span_of(workload.graph.type(ports[index].value).shape, workload.inputs[index]);
     reproducer.inputs[ports[index].name] = tensors.last(ports.size())[index];
   }
-  span_of(workload.graph.type(workload.graph.outputs()[0].value).shape, workload.output);
+  for (size_t index = 0; index < workload.graph.outputs().size(); ++index)
+    span_of(workload.graph.type(workload.graph.outputs()[index].value).shape, workload.output_at(index));
   return reproducer;
 }
 
@@ -68,6 +70,7 @@ void save_reproducer(const Reproducer& reproducer, const std::filesystem::path& 
                {"threads", reproducer.threads}};
   if (workload.shares_weights) json["shares_weights"] = true;
   if (workload.is_in_place) json["in_place"] = true;
+  if (!workload.other_outputs.empty()) json["other_output_layouts"] = workload.other_outputs;
   if (!workload.samples.empty()) json["sizes"] = workload.samples;
   if (reproducer.device) json["device"] = *reproducer.device;
   for (const Port& port : workload.graph.inputs()) archive.tensors.push_back(reproducer.inputs.at(port.name));

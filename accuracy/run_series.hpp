@@ -24,6 +24,11 @@ struct CheckedRun {
   /// For messages, such as `run 2, "x" 1x7`. Empty where there is only one run to speak of.
   std::string occasion;
   std::map<Precision, std::vector<OutputRule>> rules;
+
+  /// As a session takes it: empty for the default.
+  std::string entry_name(const Graph& model) const {
+    return entry == 0 ? "" : entries_of(model)[entry]->origin.entry;
+  }
 };
 
 /// So many runs show whether a state is both kept and added to.

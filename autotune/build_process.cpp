@@ -37,6 +37,7 @@ std::optional<Built> BuildProcess::build(const Workload& workload, const Target&
   request.head = {{"graph", graph_to_json(workload.graph, request.tensors)},
                   {"inputs", workload.inputs},
                   {"output", workload.output},
+                  {"other_outputs", workload.other_outputs},
                   {"shares_weights", workload.shares_weights},
                   {"in_place", workload.is_in_place},
                   {"samples", workload.samples},
@@ -72,7 +73,8 @@ void serve_builds(const std::function<Package(const Workload&, const Target&, co
                             head.at("output"),
                             head.at("shares_weights"),
                             head.at("in_place"),
-                            head.at("samples")};
+                            head.at("samples"),
+                            head.at("other_outputs")};
     Target target = head.at("target");
     if (target.is_gpu()) head.at("device").get_to(target.device);
     Archive package = package_to_archive(build(workload, target, head.at("choice")));

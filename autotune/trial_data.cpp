@@ -20,9 +20,12 @@ Trial trial_for_kernel(const Workload& workload, const Target& target) {
     const Tensor drawn = std::exchange(input, as_stored(input, workload.inputs.at(index)));
     is_changed |= !std::ranges::equal(drawn.bytes(), std::as_const(input).bytes());
   }
-  return {.inputs = example.inputs,
-          .expected = is_changed ? interpret(graph, example.inputs) : example.outputs,
-          .tolerances = {{graph.outputs().at(0).name, kernel_tolerances(graph, precision).at(0)}}};
+  Trial trial{.inputs = example.inputs,
+              .expected = is_changed ? interpret(graph, example.inputs) : example.outputs};
+  const std::vector<Tolerance> tolerances = kernel_tolerances(graph, precision);
+  for (size_t index = 0; index < tolerances.size(); ++index)
+    trial.tolerances[graph.outputs()[index].name] = tolerances[index];
+  return trial;
 }
 
 Trial trial_for_model(const Graph& graph, Precision precision, Checker& checker) {

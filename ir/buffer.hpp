@@ -16,8 +16,8 @@ struct Buffer {
   DType dtype = DType::Float32;
   int64_t elements = 0;
   int64_t image_width = 0;
-  /// For an Input, its position among the workload's.
-  int input = 0;
+  /// For an Input or an Output, its position among the workload's.
+  int position = 0;
   /// Gives a Constant's `elements` values. Packing is costly, so it waits until it is needed.
   std::function<Recipe()> contents;
 };

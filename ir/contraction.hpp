@@ -6,6 +6,7 @@
 
 #include "ir/derived_weights.hpp"
 #include "ir/map.hpp"
+#include "ir/rows.hpp"
 #include "ir/window.hpp"
 
 namespace tilewright::ir {
@@ -30,6 +31,15 @@ struct LhsWindow {
   /// Its `finish` is not set.
   Window window;
   std::function<Expr(const Expr& total, const Expr& channel, const Expr& line, const Expr& x)> lhs;
+};
+
+/// A lhs of which each work-group first works out its one row, into local memory.
+struct HeldRow {
+  int64_t bytes = 0;
+  /// The instructions for each element, and the passes over the row that must end before those start.
+  int work = 0, passes = 0;
+  /// `lhs` may be called only after this.
+  std::function<void(LoopNest& nest, int threads, const Expr& row)> fill;
 };
 
 /// sum[batch, row, column] = the sum over tap and k of lhs(batch, row, tap, k) * rhs(batch, column, tap, k).
@@ -75,6 +85,9 @@ struct Contraction {
   std::optional<LhsWindow> lhs_window;
   /// If not 0, each element of the lhs is worked out from others, in about this many instructions.
   int lhs_work = 0;
+  /// If set, the lhs is the result of a norm or the like. `lhs` and `stage_lhs` cannot then work it out.
+  std::optional<Rows> lhs_rows;
+  std::optional<HeldRow> held_row;
   /// Returns a Map that copies the lhs into scratch, and the factor that then reads it with one plain load.
   /// With `packed`, neighbours along k are neighbours there, and one more element may be read after the last.
   std::function<std::pair<Map, Factor>(bool packed)> stage_lhs;

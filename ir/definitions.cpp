@@ -215,8 +215,8 @@ te::Operator definition_of(const Graph& graph, const Node& node) {
   return {op_name(node.op), definition.in, std::visit(definition, node.op)};
 }
 
-std::optional<Node> composed(const Graph& graph) try {
-  Node whole{.outputs = {graph.outputs().at(0).value}};
+std::optional<Node> composed(const Graph& graph, ValueId result) try {
+  Node whole{.outputs = {result}};
   std::vector<te::StageRef> placeholders;
   std::map<ValueId, te::StageRef> stages;
   const auto is_computed = [&](ValueId value) { return stages.contains(value) && stages[value]->body; };
@@ -227,7 +227,7 @@ std::optional<Node> composed(const Graph& graph) try {
     return stages[value] = placeholders.emplace_back(
                te::placeholder("input", TensorType::of(te::computed_as(type.dtype), type.sizes())));
   };
-  for (const Node& node : graph.nodes()) {
+  for (const Node& node : std::span(graph.nodes()).first(graph.value(result).producer + 1)) {
     if (role_of(graph, node) != Role::Anchor && std::ranges::none_of(node.inputs, is_computed)) continue;
     const TensorType& type = graph.type(node.outputs[0]);
     te::Definition definition{{}, te::computed_as(type.dtype), te::axes_over(type.sizes())};

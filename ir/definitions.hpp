@@ -10,8 +10,8 @@ namespace tilewright::ir {
 /// half as float, so a built-in operator is defined on floats.
 te::Operator definition_of(const Graph& graph, const Node& node);
 
-/// The anchors of a graph and all that follows from them, as one operator that gives the graph's output. Its
-/// inputs are values of the graph. Nothing if the stages do not fit together.
-std::optional<Node> composed(const Graph& graph);
+/// The anchors that come before `result` and all that follows from them, as one operator that gives that
+/// value. Its inputs are values of the graph. Nothing if the stages do not fit together.
+std::optional<Node> composed(const Graph& graph, ValueId result);
 
 }  // namespace tilewright::ir

@@ -52,7 +52,7 @@ Map as_map(const Instance& instance) {
   const Sizes shape = operands.output_type().sizes();
   std::vector<Layout> layouts = {operands.output_layout()};
   int64_t element_bytes = 4;
-  for (const Node& node : graph.nodes()) {
+  for (const Node& node : operands.nodes()) {
     element_bytes = std::max(element_bytes, size_of(graph.type(node.outputs[0]).dtype));
     // Every element of these is found from one index, or from none.
     if (node.inputs.empty() && (shape.size() == 1 || graph.type(node.outputs[0]).sizes().product() == 1))
@@ -79,6 +79,21 @@ Map as_map(const Instance& instance) {
   map.columns += operands.spare_channels();
   map.element_bytes = static_cast<int>(element_bytes);
   return map;
+}
+
+std::vector<Map> as_maps(const Instance& instance) {
+  Operands& operands = *instance.operands;
+  if (operands.workload().other_outputs.empty()) return {as_map(instance)};
+  std::vector<Map> maps;
+  for (size_t position = 0; position < operands.graph().outputs().size(); ++position) {
+    operands.turn_to_output(position);
+    Map& map = maps.emplace_back(as_map(instance));
+    map.element = [&operands, position, element = map.element](const Expr& column, const Expr& row) {
+      operands.turn_to_output(position);
+      return element(column, row);
+    };
+  }
+  return maps;
 }
 
 }  // namespace tilewright::ir

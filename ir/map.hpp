@@ -25,5 +25,7 @@ Map map_over(const Sizes& shape, const std::vector<Layout>& layouts,
 
 /// The algorithm of a workload that has no anchor, and so no form, or whose anchor is a Map.
 Map as_map(const Instance& instance);
+/// The same for a workload that may be a bundle: one for each output.
+std::vector<Map> as_maps(const Instance& instance);
 
 }  // namespace tilewright::ir

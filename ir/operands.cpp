@@ -84,7 +84,8 @@ Operands::Operands(const Workload& workload, const StorageOptions& storage)
     : workload_(workload),
       storage_(storage),
       anchor_(find_anchor(workload.graph)),
-      result_(workload.graph.outputs()[0].value) {
+      result_(workload.graph.outputs()[0].value),
+      nodes_(workload.graph.nodes()) {
   for (int index = 0; index < workload.inputs.size(); ++index) {
     const ValueId value = graph().inputs()[index].value;
     const Layout& layout = workload.inputs[index];
@@ -94,12 +95,15 @@ Operands::Operands(const Workload& workload, const StorageOptions& storage)
                         layout.image_width, index});
   }
   output_buffer_ = static_cast<int>(buffers_.size());
-  buffers_.push_back({BufferKind::Output, workload.output.storage,
-                      capacity_for(output_type(), workload.output), workload.output.image_width});
-  layouts_[result_] = workload.output;
+  for (int index = 0; index < std::ssize(graph().outputs()); ++index) {
+    const ValueId value = graph().outputs()[index].value;
+    const Layout& layout = layouts_[value] = workload.output_at(index);
+    buffers_.push_back({BufferKind::Output, layout.storage, capacity_for(graph().type(value), layout),
+                        layout.image_width, index});
+  }
   for (const Node& node : graph().nodes()) producer_of_[node.outputs[0]] = &node;
   if (needs_composing(graph())) {
-    composed_ = std::make_shared<const Node>(composed(graph()).value());
+    composed_ = std::make_shared<const Node>(composed(graph(), result_).value());
     anchor_ = producer_of_[result_] = composed_.get();
   }
 }
@@ -115,6 +119,17 @@ void Operands::turn_to(const Node& anchor, ValueId result, const Layout& layout)
   output_buffer_ = result == graph().outputs()[0].value
                        ? static_cast<int>(workload_.inputs.size())
                        : add_scratch(layout.storage, capacity_for(output_type(), layout));
+}
+
+void Operands::turn_to_output(size_t position) {
+  const auto end_of = [&](size_t output) {
+    return graph().value(graph().outputs()[output].value).producer + 1;
+  };
+  result_ = graph().outputs()[position].value;
+  output_buffer_ = static_cast<int>(workload_.inputs.size() + position);
+  nodes_ =
+      std::span(graph().nodes()).first(end_of(position)).subspan(position == 0 ? 0 : end_of(position - 1));
+  clamped_channels_.clear();
 }
 
 bool Operands::is_input(ValueId value) const {

@@ -46,6 +46,10 @@ class Operands {
   /// For a workload that runs in stages. From now on `anchor` leads and `result` is the output. Unless that
   /// is the workload's own, it goes to scratch, where the later stages find it as an input.
   void turn_to(const Node& anchor, ValueId result, const Layout& layout);
+  /// For a bundle. From now on the output is the one at this position.
+  void turn_to_output(size_t position);
+  /// The graph's nodes, or in a bundle those that make the present output.
+  std::span<const Node> nodes() const { return nodes_; }
   /// Takes over the buffers of a pipeline that was built from a copy of these operands.
   void continue_from(const Pipeline& pipeline) { buffers_ = pipeline.buffers; }
   /// The layout of a value that is an input of the workload, or of the input that it is computed from
@@ -116,6 +120,7 @@ class Operands {
   const Node* anchor_;
   std::shared_ptr<const Node> composed_;
   ValueId result_;
+  std::span<const Node> nodes_;
   /// Of the inputs and of the results so far.
   std::map<ValueId, Layout> layouts_;
   std::vector<Buffer> buffers_;

@@ -28,8 +28,8 @@ inline bool reduces_rows(const Op& op) {
 }
 
 /// The last anchor of a workload's graph, or null. The others that it may have are a small depthwise
-/// convolution before a pointwise one or a pointwise one before it, more reductions along the same rows, or
-/// the rest of an attention.
+/// convolution before a pointwise one or a pointwise one before it, more reductions along the same rows, a
+/// norm before a product, or the rest of an attention.
 const Node* find_anchor(const Graph& graph);
 
 }  // namespace tilewright::ir

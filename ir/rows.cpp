@@ -1,6 +1,8 @@
 #include "ir/rows.hpp"
 
 #include <algorithm>
+#include "ir/definitions.hpp"
+#include "ir/role.hpp"
 
 namespace tilewright::ir {
 namespace {
@@ -13,6 +15,19 @@ Point point_of(const Rows& rows, const Rows::Totals& totals, const Expr& column,
   return point.walk(rows.column_axes, column).walk(rows.row_axes, row).walk(rows.position_axes, position);
 }
 
+using Composed = std::pair<Node, Form>;
+
+std::optional<Composed> composed_rows(const Graph& graph, ValueId value) {
+  const auto before = std::span(graph.nodes()).first(graph.value(value).producer + 1);
+  if (std::ranges::none_of(before, reduces_rows, &Node::op)) return std::nullopt;
+  const std::optional<Node> node = composed(graph, value);
+  const std::optional<Form> form = node ? form_of(definition_of(graph, *node)) : std::nullopt;
+  const bool suits = form && form->kind == FormKind::Rows && form->keeps_reduced &&
+                     form->reduced.size() == 1 && form->coordinates == form->axes &&
+                     form->reduced[0] == form->axes.back();
+  return suits ? std::optional(Composed{*node, *form}) : std::nullopt;
+}
+
 }  // namespace
 
 Expr Rows::term(const Reduction& reduction, const Totals& totals, const Expr& column, const Expr& row,
@@ -20,7 +35,12 @@ Expr Rows::term(const Reduction& reduction, const Totals& totals, const Expr& co
   return instance.evaluate(reduction.term, point_of(*this, totals, column, row, position));
 }
 
+Expr Rows::result(const Totals& totals, const Expr& column, const Expr& row, const Expr& position) const {
+  return instance.evaluate(instance.form->result, point_of(*this, totals, column, row, position));
+}
+
 Store Rows::finish(const Totals& totals, const Expr& column, const Expr& row, const Expr& position) const {
+  if (destination) return destination(result(totals, column, row, position), row, position);
   if (keeps_length) return instance.finish(point_of(*this, totals, column, row, position));
   return instance.finish(point_of(*this, totals, column, row, 0).walk(instance.form->picks, position));
 }
@@ -56,6 +76,19 @@ Rows as_rows(const Instance& instance) {
     rows.passes.back().push_back(reduction);
     rows.element_bytes = std::max(rows.element_bytes, static_cast<int>(size_of(reduction.term->dtype)));
   }
+  return rows;
+}
+
+bool is_made_by_rows(const Graph& graph, ValueId value) { return composed_rows(graph, value).has_value(); }
+
+Rows rows_that_make(Operands& operands, ValueId value) {
+  const auto own = std::make_shared<const Composed>(composed_rows(operands.graph(), value).value());
+  Rows rows = as_rows({&operands, &own->first, &own->second});
+  rows.owner = own;
+  rows.column_axes.clear();
+  rows.row_axes.assign(own->second.axes.begin(), own->second.axes.end() - 1);
+  rows.columns = 1;
+  rows.rows = points_of(rows.row_axes);
   return rows;
 }
 

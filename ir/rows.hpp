@@ -13,6 +13,8 @@ struct Rows {
 
   Expr term(const Reduction& reduction, const Totals& totals, const Expr& column, const Expr& row,
             const Expr& position) const;
+  /// The formula's result, where there is one for each position.
+  Expr result(const Totals& totals, const Expr& column, const Expr& row, const Expr& position) const;
   Store finish(const Totals& totals, const Expr& column, const Expr& row, const Expr& position) const;
 
   Size columns = 1, rows = 1, length = 1;
@@ -25,8 +27,17 @@ struct Rows {
   int picks = 1;
   Instance instance;
   Axes column_axes, row_axes, position_axes;
+  /// If set, results go here and not to the workload's output.
+  std::function<Store(const Expr& result, const Expr& row, const Expr& position)> destination;
+  /// Keeps alive a node and a form that the graph does not have.
+  std::shared_ptr<const void> owner;
 };
 
 Rows as_rows(const Instance& instance);
+
+/// Whether the nodes up to the one that makes `value` reduce along its last axis alone, and keep that axis,
+/// as a norm does. Then those nodes, with the rows counted in the order of the other axes.
+bool is_made_by_rows(const Graph& graph, ValueId value);
+Rows rows_that_make(Operands& operands, ValueId value);
 
 }  // namespace tilewright::ir

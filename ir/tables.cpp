@@ -18,7 +18,9 @@ bool is_only_gathered(const Graph& graph, ValueId value) {
 std::optional<Expr> table_element(Operands& operands, ValueId value, const Coordinates& at) {
   const Graph& graph = operands.graph();
   const TensorType& type = graph.type(value);
-  if (type.rank() != 2 || !is_float(type.dtype) || value == graph.outputs()[0].value) return std::nullopt;
+  if (type.rank() != 2 || !is_float(type.dtype) ||
+      std::ranges::count(graph.outputs(), value, &Port::value) > 0)
+    return std::nullopt;
   const std::optional<NarrowConstant> narrow = narrow_constant(graph, value);
   const std::optional<Tensor>& constant = graph.value(value).constant;
   if (!(narrow || (constant && constant->size() >= kSmallestTable)) || !is_only_gathered(graph, value))

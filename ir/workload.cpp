@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <map>
 #include "ir/narrow_constants.hpp"
 #include "ir/role.hpp"
 #include "ops/graph_json.hpp"
@@ -50,6 +51,37 @@ int64_t node_flops(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+std::vector<Layout*> Workload::layouts() {
+  std::vector<Layout*> all;
+  all.reserve(inputs.size() + 1 + other_outputs.size());
+  for (Layout& layout : inputs) all.push_back(&layout);
+  all.push_back(&output);
+  for (Layout& layout : other_outputs) all.push_back(&layout);
+  return all;
+}
+
+Workload bundled(Workload first, const Workload& second) {
+  Graph& graph = first.graph;
+  std::map<ValueId, ValueId> copies;
+  for (const Port& input : second.graph.inputs())
+    copies[input.value] =
+        graph.add_input(fmt::format("input{}", graph.inputs().size()), second.graph.type(input.value));
+  for (const Node& node : second.graph.nodes()) {
+    std::vector<ValueId> inputs;
+    for (const ValueId input : node.inputs) {
+      if (!copies.contains(input))
+        copies[input] = graph.add_constant(second.graph.value(input).constant.value());
+      inputs.push_back(copies[input]);
+    }
+    copies[node.outputs[0]] = graph.add_node(node.op, inputs, node.layers)[0];
+  }
+  graph.add_output(fmt::format("output{}", graph.outputs().size()),
+                   copies.at(second.graph.outputs()[0].value));
+  first.inputs.insert(first.inputs.end(), second.inputs.begin(), second.inputs.end());
+  first.other_outputs.push_back(second.output);
+  return first;
+}
+
 std::vector<Symbol> symbols_of(const Workload& workload) {
   std::vector<Symbol> symbols = symbols_of(workload.graph, true);
   const auto add = [&](const Layout& layout) {
@@ -58,17 +90,16 @@ std::vector<Symbol> symbols_of(const Workload& workload) {
   };
   std::ranges::for_each(workload.inputs, add);
   add(workload.output);
+  std::ranges::for_each(workload.other_outputs, add);
   return symbols;
 }
 
 Workload substituted(Workload workload, const SymbolMap& map) {
   workload.graph = substituted(workload.graph, map);
-  const auto replace = [&](Layout& layout) {
-    layout.offset = layout.offset.substituted(map);
-    for (Size& stride : layout.strides) stride = stride.substituted(map);
-  };
-  std::ranges::for_each(workload.inputs, replace);
-  replace(workload.output);
+  for (Layout* layout : workload.layouts()) {
+    layout->offset = layout->offset.substituted(map);
+    for (Size& stride : layout->strides) stride = stride.substituted(map);
+  }
   return workload;
 }
 
@@ -102,9 +133,12 @@ std::string workload_key(const Workload& workload) {
     if (const std::optional<ir::NarrowConstant> narrow = ir::narrow_constant(graph, node.outputs[0]))
       key += fmt::format("{} bits by {};", narrow->bits(), to_string(narrow->scale_dtype()));
   }
-  const ValueId output = graph.outputs().at(0).value;
-  return key + fmt::format("{}:{}{}{}", names[output], layout_key(graph.type(output).shape, workload.output),
-                           workload.shares_weights ? " shared" : "", workload.is_in_place ? " in place" : "");
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    const ValueId output = graph.outputs()[index].value;
+    key += fmt::format("{}{}:{}", index > 0 ? ";" : "", names[output],
+                       layout_key(graph.type(output).shape, workload.output_at(index)));
+  }
+  return key + (workload.shares_weights ? " shared" : "") + (workload.is_in_place ? " in place" : "");
 }
 
 std::string describe(const Workload& workload) {
@@ -122,8 +156,9 @@ std::string describe(const Workload& workload) {
   } else if (!graph.inputs().empty()) {
     shapes = " " + to_string(graph.type(graph.inputs()[0].value).sizes());
   }
-  return fmt::format("{}{} -> {}", fmt::join(names, "+"), shapes,
-                     to_string(graph.type(graph.outputs().at(0).value).sizes()));
+  shapes += " ->";
+  for (const Port& output : graph.outputs()) shapes += " " + to_string(graph.type(output.value).sizes());
+  return fmt::format("{}{}", fmt::join(names, "+"), shapes);
 }
 
 int64_t count_flops(const Graph& graph) {

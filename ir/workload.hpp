@@ -10,7 +10,7 @@
 
 namespace tilewright {
 
-/// A fused group of nodes with one output, and the layouts in which it meets its tensors.
+/// A fused group of nodes, and the layouts in which it meets its tensors.
 struct Workload {
   Graph graph;
   /// One per input of the graph.
@@ -22,7 +22,19 @@ struct Workload {
   bool is_in_place = false;
   /// Values of all its symbols at which to try it, from the smallest. None if it has no symbols.
   std::vector<SizeValues> samples;
+  /// Only a bundle has more than one output: see `bundled`.
+  std::vector<Layout> other_outputs;
+
+  /// The layouts of its inputs, and then those of its outputs.
+  std::vector<Layout*> layouts();
+  const Layout& output_at(size_t position) const {
+    return position == 0 ? output : other_outputs.at(position - 1);
+  }
 };
+
+/// Both as one workload, whose inputs, nodes and outputs are those of the first and then those of the second.
+/// Neither may have an anchor. One launch then does the work of both.
+Workload bundled(Workload first, const Workload& second);
 
 /// The symbols of its graph and of its layouts.
 std::vector<Symbol> symbols_of(const Workload& workload);

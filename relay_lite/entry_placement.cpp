@@ -88,6 +88,7 @@ Entry Placer::place_entry(const Graph& source, std::span<const int64_t> checked_
     commits.emplace_back(is_in_state(next) ? set_aside(next, layer) : next,
                          View{state.buffer, next.type, state.layout}, layer);
   }
+  bundler_.close();
   const size_t first_commit = placed_.steps.size();
   for (const auto& [from, to, layer] : commits) copy(from, to, {layer});
   entry.commit_steps = placed_.steps.size() - first_commit;

@@ -108,8 +108,8 @@ Package empty_package(std::span<const Target> targets) {
 BufferId buffer_for(Package& package, const PlacedGraph::Kernel& kernel, const ir::Buffer& buffer,
                     ConstantPool::Entry* constant, BufferId& scratch) {
   const Step& step = package.steps[kernel.step];
-  if (buffer.kind == ir::BufferKind::Input) return step.inputs[buffer.input].buffer;
-  if (buffer.kind == ir::BufferKind::Output) return step.outputs[0].buffer;
+  if (buffer.kind == ir::BufferKind::Input) return step.inputs[buffer.position].buffer;
+  if (buffer.kind == ir::BufferKind::Output) return step.outputs[buffer.position].buffer;
   BufferId& id = constant != nullptr ? constant->buffer : scratch;
   if (id >= 0) return id;
   Buffer& added = package.buffers.emplace_back(

@@ -33,12 +33,15 @@ Package build_workload(const Workload& workload, const Target& target, const Cho
         placed.add_tensor(graph.type(input.value), workload.inputs.at(inputs.size()), memory_of(target)));
     entry.inputs.push_back({input.name, inputs.back()});
   }
-  const Port& port = graph.outputs().at(0);
-  const View output = workload.is_in_place
+  std::vector<View> outputs;
+  for (const Port& port : graph.outputs()) {
+    outputs.push_back(workload.is_in_place
                           ? inputs.at(0)
-                          : placed.add_tensor(graph.type(port.value), workload.output, memory_of(target));
-  entry.outputs.push_back({port.name, output});
-  placed.add_kernel({{workload, {}, selection}}, inputs, output, target);
+                          : placed.add_tensor(graph.type(port.value), workload.output_at(outputs.size()),
+                                              memory_of(target)));
+    entry.outputs.push_back({port.name, outputs.back()});
+  }
+  placed.add_kernel({{workload, {}, selection}}, inputs, outputs, target);
   Package package = generate_package(std::move(placed), {&target, 1}, {});
   passes::plan_memory(package);
   return package;
@@ -59,6 +62,8 @@ Workload workload_of(const Step& step) {
   Workload workload{step.graph,       {},          step.outputs.at(0).layout, step.shares_weights,
                     step.is_in_place, step.samples};
   for (const View& input : step.inputs) workload.inputs.push_back(input.layout);
+  for (const View& output : std::span(step.outputs).subspan(1))
+    workload.other_outputs.push_back(output.layout);
   return workload;
 }
 

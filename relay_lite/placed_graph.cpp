@@ -41,7 +41,7 @@ View PlacedGraph::add_constant(const Tensor& tensor) {
 }
 
 void PlacedGraph::add_kernel(const std::vector<Variant>& variants, const std::vector<View>& operands,
-                             const View& output, const Target& target) {
+                             const std::vector<View>& results, const Target& target) {
   for (int number = 0; number < std::ssize(variants); ++number) {
     const auto& [workload, conditions, selection] = variants[number];
     const Graph& graph = workload.graph;
@@ -52,7 +52,9 @@ void PlacedGraph::add_kernel(const std::vector<Variant>& variants, const std::ve
     for (size_t input = 0; input < operands.size(); ++input)
       step.inputs.push_back(
           {operands[input].buffer, graph.type(graph.inputs()[input].value), workload.inputs[input]});
-    step.outputs = {{output.buffer, graph.type(graph.outputs()[0].value), workload.output}};
+    for (size_t output = 0; output < results.size(); ++output)
+      step.outputs.push_back(
+          {results[output].buffer, graph.type(graph.outputs()[output].value), workload.output_at(output)});
     step.conditions = conditions;
     step.variant = number;
     step.samples = workload.samples;

@@ -30,8 +30,8 @@ struct PlacedGraph {
   Memory memory(const View& view) const { return buffers[view.buffer].memory; }
 
   /// A step for each variant.
-  void add_kernel(const std::vector<Variant>& variants, const std::vector<View>& operands, const View& output,
-                  const Target& target);
+  void add_kernel(const std::vector<Variant>& variants, const std::vector<View>& operands,
+                  const std::vector<View>& results, const Target& target);
   void add_reference(Graph graph, std::vector<View> operands, std::vector<View> results, std::string reason);
   /// Copies the view's buffer, and returns the same view of the copy.
   View add_transfer(const View& view, Memory memory);

@@ -40,6 +40,7 @@ std::string tensor_to_bound(const Graph& graph, ValueId value) {
 Placer::Placer(Placement& placement, PreparedGraph prepared)
     : placement_(placement),
       placed_(placement.placed),
+      bundler_(placement.placed, placement.chooser),
       targets_(placement.targets),
       prepared_(std::move(prepared)),
       graph_(prepared_.graph),
@@ -178,7 +179,7 @@ std::vector<Layout> Placer::input_layouts(const std::vector<ValueId>& inputs, co
   return layouts;
 }
 
-std::vector<Variant> Placer::variants_of(Workload workload, const Target& target, bool is_tied) {
+std::vector<Variant> Placer::variants_of(Workload& workload, const Target& target, bool is_tied) {
   const Graph& graph = workload.graph;
   const auto is_live = [](const Value& value) { return !value.type.live.empty(); };
   workload.shares_weights =
@@ -218,7 +219,7 @@ void Placer::add_copy(Workload workload, std::vector<View> sources, const View& 
       if (placed_.memory(source) != memory_of(target))
         source = placed_.add_transfer(source, memory_of(target));
     }
-    return placed_.add_kernel(variants, sources, to, target);
+    return bundler_.add_kernel(workload, variants, sources, to, target);
   }
   placed_.add_reference(std::move(workload.graph), std::move(sources), {to}, reason);
 }
@@ -301,7 +302,7 @@ void Placer::place_as_step(const Group& group) {
     std::vector<View> operands;
     operands.reserve(group.inputs.size());
     for (const ValueId input : group.inputs) operands.push_back(view_in(input, memory_of(target)));
-    return placed_.add_kernel(variants, operands, views_[value], target);
+    return bundler_.add_kernel(workload, variants, operands, views_[value], target);
   }
   std::vector<View> inputs;
   std::vector<View> outputs;

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "relay_lite/bundles.hpp"
 #include "relay_lite/passes/layouts.hpp"
 #include "relay_lite/placed_graph.hpp"
 #include "relay_lite/prepared_graph.hpp"
@@ -71,7 +72,8 @@ class Placer {
   View view_in(ValueId value, Memory memory);
   std::vector<Layout> input_layouts(const std::vector<ValueId>& inputs, const Target& target) const;
 
-  std::vector<Variant> variants_of(Workload workload, const Target& target, bool is_tied = false);
+  /// It also settles whether the workload shares its weights.
+  std::vector<Variant> variants_of(Workload& workload, const Target& target, bool is_tied = false);
   /// These do nothing if it lies there already.
   void copy(ValueId value, const View& to, const std::vector<Layer>& layers);
   void copy(const View& from, const View& to, const std::vector<Layer>& layers);
@@ -93,6 +95,7 @@ class Placer {
 
   Placement& placement_;
   PlacedGraph& placed_;
+  Bundler bundler_;
   std::span<const Target> targets_;
   PreparedGraph prepared_;
   const Graph& graph_;

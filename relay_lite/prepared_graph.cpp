@@ -48,7 +48,7 @@ PreparedGraph prepare_graph(const Graph& graph, std::span<const int64_t> checked
   const bool is_oracle = targets[0].library == Library::Reference;
   if (!is_oracle) {
     prepared.checks = passes::watch_computed_indices(prepared.graph, checked_inputs);
-    prepared.graph = passes::optimize(prepared.graph, targets[0].opt_level);
+    prepared.graph = passes::optimize(prepared.graph, targets[0].opt_level, targets[0].is_gpu());
     if (targets[0].is_gpu())
       prepared.graph = passes::split_weights(prepared.graph, targets[0].device.max_alloc);
   }

@@ -1,7 +1,7 @@
 // What each library has. Whatever one lacks or refuses, generic OpenCL takes.
 #pragma once
 
-#include "schedules/common/contractions.hpp"
+#include "schedules/common/prologues.hpp"
 
 namespace tilewright::schedules {
 

@@ -69,10 +69,13 @@ void add_contractions(const Problem& problem, Library library, Candidates& candi
       candidates.schedules.push_back(byte_schedule(problem, each));
       continue;
     }
-    if (contraction.lhs_taps == 0 || contraction.columns.most() <= each.info.inlining_columns)
+    if (!contraction.lhs_rows &&
+        (contraction.lhs_taps == 0 || contraction.columns.most() <= each.info.inlining_columns))
       candidates.schedules.push_back(direct_schedule(problem, each));
     if (contraction.lhs_taps > 0 || contraction.lhs_work > 0)
       candidates.schedules.push_back(apart_schedule(problem, each, library_of(library).default_window));
+    if (std::optional<Schedule> held = held_schedule(problem, each))
+      candidates.schedules.push_back(std::move(*held));
     for (int tile = 2; winograd && tile <= largest_tile; tile += 2)
       candidates.schedules.push_back(winograd_schedule(problem, each, tile));
   }
@@ -143,8 +146,8 @@ Sizes deciding_extents(const Workload& workload, const Target& target) {
     const ir::Attention a = ir::as_attention(*operands, *nodes);
     extents = {a.queries, a.keys, a.batches * a.queries};
   } else if (anchor == nullptr || form->kind == ir::FormKind::Map) {
-    const ir::Map map = ir::as_map(problem.probe());
-    extents = {map.columns, map.columns * map.rows};
+    for (const ir::Map& map : ir::as_maps(problem.probe()))
+      extents.insert(extents.end(), {map.columns, map.columns * map.rows});
   } else if (form->kind == ir::FormKind::Rows) {
     const ir::Rows rows = ir::as_rows(problem.probe());
     extents = {rows.length, rows.columns, rows.columns * rows.rows};

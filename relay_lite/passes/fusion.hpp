@@ -37,8 +37,12 @@ std::vector<Group> join_attention(const Graph& graph, std::vector<Group> groups)
 std::vector<Group> join_rows(const Graph& graph, std::vector<Group> groups);
 
 /// From -O3, on GPUs. Joins elementwise work to the narrow matrix product or 1x1 convolution that alone reads
-/// it. The schedule chooses whether to do that work as it loads.
+/// it. A product that may have just one row takes a norm too, however wide it is. The schedule chooses
+/// whether to make one kernel of them.
 std::vector<Group> join_prologues(const Graph& graph, std::vector<Group> groups);
+
+/// Whether the node is a MatMul of floats by one matrix of weights, and has a single row at its smallest.
+bool may_multiply_one_row(const Graph& graph, const Node& node);
 
 /// From -O2. Joins a small Concat of views and the like to the elementwise work that alone reads it, as in a
 /// rotary embedding.

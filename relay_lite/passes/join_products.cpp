@@ -3,7 +3,9 @@
 
 #include "ir/definitions.hpp"
 #include "ir/form.hpp"
+#include "ir/narrow_constants.hpp"
 #include "ir/role.hpp"
+#include "ir/rows.hpp"
 #include "relay_lite/passes/joiner.hpp"
 
 namespace tilewright::passes {
@@ -75,7 +77,34 @@ std::optional<int> lhs_feeder(const Joiner& joiner, int index, const Node& ancho
   return is_read_once ? joiner.feeder(lhs, {index}) : std::nullopt;
 }
 
+/// The group's anchor, if it is a MatMul of floats by one matrix of weights, and may have just one row.
+const Node* product_of_a_row(const Joiner& joiner, int index) {
+  const Graph& graph = joiner.graph();
+  const Node* node = joiner.anchor(index);
+  if (node == nullptr || !may_multiply_one_row(graph, *node)) return nullptr;
+  const bool is_first =
+      joiner.has_only(index, [&](const Node& other) { return other.outputs[0] != node->inputs[0]; });
+  return is_first ? node : nullptr;
+}
+
+bool is_norm(const Joiner& joiner, int index) {
+  const Graph own = graph_of(joiner.graph(), joiner.group(index));
+  const bool is_arithmetic = joiner.has_only(index, [&](const Node& node) {
+    return ir::reduces_rows(node.op) || ir::role_of(joiner.graph(), node) != ir::Role::Anchor;
+  });
+  return is_arithmetic && ir::is_made_by_rows(own, own.outputs()[0].value);
+}
+
 }  // namespace
+
+bool may_multiply_one_row(const Graph& graph, const Node& node) {
+  if (!is_any_of<ops::MatMul>(node.op) || ir::role_of(graph, node) != ir::Role::Anchor) return false;
+  const TensorType &lhs = graph.type(node.inputs[0]), &rhs = graph.type(node.inputs[1]);
+  const bool has_weights = graph.value(node.inputs[1]).constant || ir::narrow_constant(graph, node.inputs[1]);
+  return has_weights && lhs.dtype == DType::Float32 && rhs.shape.back() > 1 &&
+         element_count(rhs.shape) == lhs.shape.back() * rhs.shape.back() &&
+         lhs.sizes().product().least() <= lhs.shape.back();
+}
 
 std::vector<Group> join_separable(const Graph& graph, std::vector<Group> groups, int most_channels) {
   Joiner joiner(graph, std::move(groups));
@@ -108,7 +137,16 @@ std::vector<Group> join_expansions(const Graph& graph, std::vector<Group> groups
 
 std::vector<Group> join_prologues(const Graph& graph, std::vector<Group> groups) {
   Joiner joiner(graph, std::move(groups));
+  const auto is_short = [&](int index) {
+    return joiner.is_elementwise(index) && joiner.group(index).nodes.size() <= kLongestPrologue &&
+           !joiner.group(index).inputs.empty();
+  };
   return joiner.run([&](int last) -> Joiner::Members {
+    if (const Node* node = product_of_a_row(joiner, last)) {
+      const std::optional<int> first = lhs_feeder(joiner, last, *node);
+      return first && (is_short(*first) || is_norm(joiner, *first)) ? Joiner::Members{*first, last}
+                                                                    : Joiner::Members{};
+    }
     const Node* node = weighted_anchor(joiner, last);
     if (node == nullptr) return {};
     const std::optional<int64_t> columns = is_any_of<ops::MatMul>(node->op)
@@ -116,10 +154,7 @@ std::vector<Group> join_prologues(const Graph& graph, std::vector<Group> groups)
                                                : pointwise_channels(graph, *node);
     const std::optional<int> first = lhs_feeder(joiner, last, *node);
     if (!first || !columns || *columns < 2 || *columns > kMostColumns) return {};
-    const bool suits = joiner.is_elementwise(*first) &&
-                       joiner.group(*first).nodes.size() <= kLongestPrologue &&
-                       !joiner.group(*first).inputs.empty();
-    return suits ? Joiner::Members{*first, last} : Joiner::Members{};
+    return is_short(*first) ? Joiner::Members{*first, last} : Joiner::Members{};
   });
 }
 

@@ -20,7 +20,7 @@ bool is_arithmetic(const Joiner& joiner, int index) {
 
 /// Whether a group that reduces is a few passes over each row.
 bool makes_rows(const Graph& graph) {
-  const std::optional<Node> whole = ir::composed(graph);
+  const std::optional<Node> whole = ir::composed(graph, graph.outputs()[0].value);
   const std::optional<ir::Form> form = whole ? ir::form_of(ir::definition_of(graph, *whole)) : std::nullopt;
   if (!form || form->kind != ir::FormKind::Rows) return false;
   const int64_t length = ir::points_of(form->reduced).most();

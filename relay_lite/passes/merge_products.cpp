@@ -6,6 +6,7 @@
 #include "ir/narrow_constants.hpp"
 #include "ir/role.hpp"
 #include "ops/interpreter.hpp"
+#include "relay_lite/passes/fusion.hpp"
 #include "relay_lite/passes/passes.hpp"
 #include "relay_lite/passes/rewriter.hpp"
 
@@ -28,7 +29,7 @@ struct Sibling {
 };
 
 std::optional<Sibling> sibling_at(const Graph& graph, const std::vector<std::vector<int>>& readers,
-                                  const Node& node) {
+                                  const Node& node, bool launches_are_dear) {
   if (!is_any_of<ops::MatMul>(node.op) || ir::role_of(graph, node) != ir::Role::Anchor) return std::nullopt;
   const std::optional<ir::NarrowConstant> narrow = ir::narrow_constant(graph, node.inputs[1]);
   const std::optional<Tensor> weights = narrow ? narrow->stored : graph.value(node.inputs[1]).constant;
@@ -60,7 +61,9 @@ std::optional<Sibling> sibling_at(const Graph& graph, const std::vector<std::vec
     const ir::Role role = reader < 0 ? ir::Role::Opaque : ir::role_of(graph, graph.nodes()[reader]);
     return role == ir::Role::View || role == ir::Role::Anchor;
   });
-  return is_viewed ? std::optional(sibling) : std::nullopt;
+  // For one row that kernel shares a launch, or is part of the next product.
+  return is_viewed || (launches_are_dear && may_multiply_one_row(graph, node)) ? std::optional(sibling)
+                                                                               : std::nullopt;
 }
 
 /// Siblings whose weights can lie side by side have the same.
@@ -115,11 +118,11 @@ void merge(const std::vector<Sibling>& siblings, Rewriter& rewriter) {
 
 }  // namespace
 
-Graph merge_products(const Graph& graph) {
+Graph merge_products(const Graph& graph, bool launches_are_dear) {
   const std::vector<std::vector<int>> readers = readers_of(graph);
   std::map<std::pair<ValueId, std::string>, std::vector<Sibling>> families;
   for (const Node& node : graph.nodes()) {
-    if (const std::optional<Sibling> sibling = sibling_at(graph, readers, node))
+    if (const std::optional<Sibling> sibling = sibling_at(graph, readers, node, launches_are_dear))
       families[{node.inputs[0], kind_of(*sibling)}].push_back(*sibling);
   }
   std::map<const Node*, const std::vector<Sibling>*> by_eldest;

@@ -21,14 +21,15 @@ bool is_identity(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph optimize(const Graph& graph, int opt_level) {
+Graph optimize(const Graph& graph, int opt_level, bool for_gpu) {
   Graph result = split_top_k(split_wide_concats(opt_level >= 2 ? chain_concats(graph) : graph));
   if (opt_level >= 1) {
     for (const auto pass : {drop_identities, fold_constants, fold_padding, fold_scales, keep_bytes})
       result = pass(result);
   }
   result = lower_quantization(mark_exact(result));
-  if (opt_level >= 2) result = merge_products(sink_reshapes(separate_pools(result)));
+  if (opt_level >= 2)
+    result = merge_products(sink_reshapes(separate_pools(result)), for_gpu && opt_level >= 3);
   return inline_loop_constants(opt_level >= 1 ? repeat_generators(result) : result);
 }
 

@@ -9,7 +9,7 @@ namespace tilewright::passes {
 inline constexpr int kMostArguments = 24;
 
 /// Runs the passes below that belong to the opt level, in the order in which they stand here.
-Graph optimize(const Graph& graph, int opt_level);
+Graph optimize(const Graph& graph, int opt_level, bool for_gpu = false);
 
 /// From -O2. Makes a Concat that starts with all the parts of an earlier one start with that one instead.
 /// Each part is then written once, into the one buffer that grows.
@@ -52,7 +52,8 @@ Graph separate_pools(const Graph& graph);
 Graph sink_reshapes(const Graph& graph);
 
 /// From -O2. Makes one MatMul of those that multiply one value by constants, as for queries, keys and values.
-Graph merge_products(const Graph& graph);
+/// Those with an activation of their own stay apart, unless launches are dear and they may have just one row.
+Graph merge_products(const Graph& graph, bool launches_are_dear = false);
 
 /// From -O1. Gives each reader of a live number or of positions its own copy, which then costs no kernel.
 Graph repeat_generators(const Graph& graph);

@@ -15,10 +15,6 @@ constexpr size_t kMostScalars = 8;
 /// Offsets move by multiples of this, so that vectors stay aligned.
 constexpr int64_t kOffsetUnit = 16;
 
-Layout& layout_at(Workload& workload, size_t position) {
-  return position < workload.inputs.size() ? workload.inputs[position] : workload.output;
-}
-
 /// Takes the whole units out of the tensor's offset, and returns how many they were.
 int32_t take_units(Layout& layout) {
   const int64_t units =
@@ -43,7 +39,7 @@ PlacedGraph share_kernels(PlacedGraph placed) {
   for (PlacedGraph::Kernel& kernel : placed.kernels) {
     Workload moved = kernel.workload;
     std::vector<int32_t> units;
-    while (units.size() <= moved.inputs.size()) units.push_back(take_units(layout_at(moved, units.size())));
+    for (Layout* layout : moved.layouts()) units.push_back(take_units(*layout));
     Family& family = families[targets::code_key(moved, *kernel.target, kernel.choice)];
     family.members.push_back(&kernel);
     family.variants.insert(units);
@@ -60,7 +56,7 @@ PlacedGraph share_kernels(PlacedGraph placed) {
     for (PlacedGraph::Kernel* kernel : family.members) {
       for (const int position : varying) {
         const Symbol units{"#offset" + std::to_string(position), 0, INT32_MAX / 4 / kOffsetUnit};
-        Layout& layout = layout_at(kernel->workload, position);
+        Layout& layout = *kernel->workload.layouts()[position];
         kernel->offsets[units.name] = take_units(layout);
         layout.offset += Size(units) * kOffsetUnit;
       }

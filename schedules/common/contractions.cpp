@@ -12,42 +12,6 @@ namespace {
 /// The registers that the addresses of a Winograd transform take.
 constexpr int kTransformAddresses = 16;
 
-/// The kernel that writes a joined depthwise convolution to scratch. `staged` then reads it.
-ir::Kernel stage_depthwise(const ir::Instance& instance, const Target& target, WindowKernel kernel,
-                           ir::Contraction::Factor& staged) {
-  const ir::Contraction c = ir::as_contraction(instance);
-  if (!c.lhs_window || kernel == nullptr) {
-    const auto [depthwise, factor] = c.stage_lhs(false);
-    staged = factor;
-    return map_kernel(depthwise, target);
-  }
-  ir::Operands& operands = *instance.operands;
-  const int scratch =
-      operands.add_scratch(c.half_products ? DType::Float16 : DType::Float32, c.rows * c.depth);
-  staged = [&operands, scratch, depth = c.depth](const Expr&, const Expr& row, const Expr&, const Expr& k) {
-    return operands.load(scratch, row * depth + k);
-  };
-  ir::Window window = c.lhs_window->window;
-  window.finish = [&, lhs = c.lhs_window->lhs](const Expr& total, const Expr& channel, const Expr& line,
-                                               const Expr& x) {
-    return operands.store(scratch, (line * window.width + x) * c.depth + channel,
-                          lhs(total, channel, line, x));
-  };
-  return kernel(window, target);
-}
-
-double staging_cycles(const ir::Contraction& c, const Target& target) {
-  const Machine& machine = machine_of(target);
-  const Typical n(c);
-  const double elements = 1.0 * n.rows * n.depth, bytes = elements * (c.half_products ? 2 : 4);
-  if (machine.cache_bytes == 0) return streaming_cycles(target, 8 * elements);
-  // A window's loop takes about three instructions for each product, or pair of halves.
-  const double computing = elements * (3 * c.lhs_taps + c.lhs_work) *
-                           (c.half_products && machine.pairs_halves ? 0.5 : 1) /
-                           (machine.warp * machine.issue_width * target.device.compute_units);
-  return computing + streaming_cycles(target, bytes > machine.cache_bytes ? 2 * bytes : 0);
-}
-
 }  // namespace
 
 Kernels after_packing(const ir::PackedRhs& rhs, const Target& target, ir::Kernel kernel) {
@@ -60,33 +24,6 @@ Schedule direct_schedule(const Problem& problem, const ContractionTemplate& prod
   Schedule schedule = products.bind({ir::as_contraction(problem.probe()), target});
   schedule.build = problem.builder([products, &target](const ir::Instance& instance, const Config& config) {
     return products.build({ir::as_contraction(instance), target}, config, *instance.operands);
-  });
-  return schedule;
-}
-
-Schedule apart_schedule(const Problem& problem, const ContractionTemplate& products, WindowKernel window) {
-  const Target& target = problem.target();
-  const auto without_taps = [](ir::Contraction contraction) {
-    contraction.lhs_taps = contraction.lhs_work = 0;
-    contraction.lhs_is_costly = false;
-    contraction.lines.reset();
-    contraction.lhs_window.reset();
-    return contraction;
-  };
-  const ir::Contraction joined = ir::as_contraction(problem.probe());
-  Schedule schedule = products.bind({without_taps(joined), target});
-  schedule.name = "apart." + schedule.name;
-  schedule.summary = fmt::format("{} by itself, then {}",
-                                 joined.lhs_taps > 0 ? "the depthwise convolution" : "the work on its input",
-                                 schedule.summary);
-  schedule.estimate = [copying = staging_cycles(joined, target),
-                       rest = schedule.estimate](const Config& config) { return rest(config) + copying; };
-  schedule.build = problem.builder([=, &target](const ir::Instance& instance, const Config& config) {
-    ir::Contraction contraction = without_taps(ir::as_contraction(instance));
-    const ir::Kernel depthwise = stage_depthwise(instance, target, window, contraction.lhs);
-    Kernels kernels = products.build({contraction, target}, config, *instance.operands);
-    kernels.insert(kernels.begin(), depthwise);
-    return kernels;
   });
   return schedule;
 }

@@ -92,11 +92,6 @@ Kernels after_packing(const ir::PackedRhs& rhs, const Target& target, ir::Kernel
 
 Schedule direct_schedule(const Problem& problem, const ContractionTemplate& products);
 
-/// For a lhs that is a depthwise convolution or other work: that goes to scratch first, in a kernel of its
-/// own. That is `window`'s, or without one a map.
-using WindowKernel = ir::Kernel (*)(const ir::Window&, const Target&);
-Schedule apart_schedule(const Problem& problem, const ContractionTemplate& products, WindowKernel window);
-
 /// For an instance that multiplies bytes: the instruction that the target has, and the template over its
 /// words.
 ir::ByteStep byte_step_of(const Target& target);

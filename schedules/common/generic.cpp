@@ -28,16 +28,41 @@ Schedule window_schedule(const Problem& problem, const ir::Window& window, const
                        });
 }
 
+int64_t most_workers(const ir::Rows& rows, const Target& target) {
+  return std::min<int64_t>(rows.length.typical(), largest_group(target.device));
+}
+
+Space<Spread> row_space(const ir::Rows& rows, const Target& target) {
+  const Space<Spread> space = spread_space("", target, rows.element_bytes,
+                                           (rows.columns == 1 ? rows.length : rows.columns).typical());
+  if (!target.is_gpu()) return space;
+  return space.with(
+      {{"workers", &Spread::workers, up_to({1, 2, 4, 8, 16, 32, 64, 128, 256}, most_workers(rows, target))}});
+}
+
+Refusal row_refusal(const ir::Rows& rows, const Target& target, const Spread& spread) {
+  if (spread.workers == 1) return {};
+  return local_memory_refusal(target, rows.element_bytes * std::ssize(rows.instance.form->reductions) *
+                                          std::max(spread.workers, spread.grain) *
+                                          (rows.columns == 1 ? 1 : spread.lanes));
+}
+
 }  // namespace
 
 Schedule map_schedule(const Problem& problem) {
   const Target& target = problem.target();
-  const ir::Map map = ir::as_map(problem.probe());
+  int element_bytes = 0, columns = 0;
+  Size elements;
+  for (const ir::Map& map : ir::as_maps(problem.probe())) {
+    element_bytes = std::max(element_bytes, map.element_bytes);
+    columns = std::max(columns, map.columns.typical());
+    elements += map.columns * map.rows;
+  }
   return single_kernel(problem, "map", "one vector of outputs an item",
-                       spread_space("", target, map.element_bytes, map.columns.typical()),
-                       default_spread(target, map.element_bytes, (map.columns * map.rows).typical()),
+                       spread_space("", target, element_bytes, columns),
+                       default_spread(target, element_bytes, elements.typical()),
                        [&target](const ir::Instance& instance, const Spread& spread) {
-                         return map_kernel(ir::as_map(instance), target, spread);
+                         return map_kernel(ir::as_maps(instance), target, spread);
                        });
 }
 
@@ -61,41 +86,40 @@ Schedule window_schedule(const Problem& problem, Library library, const char* su
   return schedule;
 }
 
-Schedule row_schedule(const Problem& problem) {
-  const Target& target = problem.target();
-  const ir::Rows rows = ir::as_rows(problem.probe());
-  const bool along = rows.columns == 1;
+Spread default_row_spread(const ir::Rows& rows, const Target& target) {
   const int64_t reductions = (rows.columns * rows.rows).typical();
   const int length = rows.length.typical();
   Spread spread = default_spread(target, rows.element_bytes, reductions * length / 4);
-  Space<Spread> space = spread_space("", target, rows.element_bytes, along ? length : rows.columns.typical());
   if (target.is_gpu()) {
-    const int64_t most = std::min<int64_t>(length, largest_group(target.device));
-    space.entries.push_back({"workers", &Spread::workers, up_to({1, 2, 4, 8, 16, 32, 64, 128, 256}, most)});
     // Each worker takes its share of the positions and then adds up all the parts.
-    while (spread.workers < most && spread.workers * spread.workers < int64_t{4} * length &&
+    while (spread.workers < most_workers(rows, target) &&
+           spread.workers * spread.workers < int64_t{4} * length &&
            reductions * spread.workers < target.device.compute_units * 4096)
       spread.workers *= 2;
   } else {
     // One accumulator would wait for its own last sum.
     spread.lanes *= 2;
   }
-  const auto refusal = [&target, along,
-                        bytes = rows.element_bytes *
-                                std::ssize(rows.instance.form->reductions)](const Spread& tried) {
-    return tried.workers == 1 ? Refusal()
-                              : local_memory_refusal(target, bytes * std::max(tried.workers, tried.grain) *
-                                                                 (along ? 1 : tried.lanes));
+  const Space<Spread> space = row_space(rows, target);
+  if (row_refusal(rows, target, space.nearest(spread))) spread.workers = 1;
+  return space.nearest(spread);
+}
+
+Schedule row_schedule(const Problem& problem) {
+  const Target& target = problem.target();
+  const ir::Rows rows = ir::as_rows(problem.probe());
+  const Space<Spread> space = row_space(rows, target);
+  Schedule schedule = single_kernel(problem, "rows",
+                                    target.is_gpu() ? "the threads of a group share each reduction"
+                                                    : "vectors along the axis that lies together in memory",
+                                    space, default_row_spread(rows, target),
+                                    [&target](const ir::Instance& instance, const Spread& chosen) {
+                                      return row_kernel(ir::as_rows(instance), target, chosen);
+                                    });
+  // It also keeps the rows' form alive.
+  schedule.refusal = [=](const Config& config) {
+    return row_refusal(rows, problem.target(), space.read(config));
   };
-  if (refusal(space.nearest(spread))) spread.workers = 1;
-  Schedule schedule =
-      single_kernel(problem, "rows",
-                    target.is_gpu() ? "the threads of a group share each reduction"
-                                    : "vectors along the axis that lies together in memory",
-                    space, spread, [&target](const ir::Instance& instance, const Spread& chosen) {
-                      return row_kernel(ir::as_rows(instance), target, chosen);
-                    });
-  schedule.refusal = [=](const Config& config) { return refusal(space.read(config)); };
   return schedule;
 }
 

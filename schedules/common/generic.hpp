@@ -12,6 +12,7 @@ Schedule window_schedule(const Problem& problem, int pixels);
 /// The same nest, with a vendor's default.
 Schedule window_schedule(const Problem& problem, Library library, const char* summary, const Spread& wanted);
 Schedule row_schedule(const Problem& problem);
+Spread default_row_spread(const ir::Rows& rows, const Target& target);
 /// A contraction with no tiling or packing, for opt levels 0 and 1.
 Schedule plain_schedule(const Problem& problem);
 

@@ -19,32 +19,59 @@ ir::Store once(ir::Store store, const Target& target, const Expr& is_new) {
   return store;
 }
 
+Runs columns_of(const ir::Map& map, const Spread& spread) {
+  return {map.columns, fitting_lanes(spread.lanes, map.columns)};
+}
+
+void store_edges(LoopNest& nest, const ir::Map& map, const Expr& row) {
+  if (map.edges > 0) nest.store({{map.edges}}, [&](const Coordinates& at) { return map.edge(at[0], row); });
+}
+
+void store_vector(LoopNest& nest, const ir::Map& map, const Target& target, const Runs& columns,
+                  const Coordinates& item) {
+  if (map.edges > 0) nest.when(item[0] == 0, [&] { store_edges(nest, map, item[1]); });
+  nest.store({{}, columns.width}, [&](const Coordinates&) {
+    return once(map.element(columns.index(item[0], lane()), item[1]), target,
+                columns.is_new(item[0], lane()));
+  });
+}
+
 }  // namespace
 
 ir::Kernel map_kernel(const ir::Map& map, const Target& target, const Spread& spread) {
-  const Runs columns{map.columns, fitting_lanes(spread.lanes, map.columns)};
+  const Runs columns = columns_of(map, spread);
   const Size lines = map.rows / map.line, vectors = columns.count();
-  const auto store_edges = [&](LoopNest& nest, const Expr& row) {
-    if (map.edges > 0) nest.store({{map.edges}}, [&](const Coordinates& at) { return map.edge(at[0], row); });
-  };
   if (!target.is_gpu() && vectors.is_fixed() && vectors.fixed() <= kShortRow && map.line.is_fixed() &&
       lines.typical() >= 4 * target.cpu.threads) {
     const Shape block = {map.line.fixed(), std::max<int64_t>(1, spread.grain / (map.line * vectors).fixed())};
     return as_tasks({map.line, lines}, block, {0, 1}, {0, 1}, [&](LoopNest& nest, const Coordinates& item) {
-      store_edges(nest, item[1] * map.line + item[0]);
+      store_edges(nest, map, item[1] * map.line + item[0]);
       nest.store({{vectors.fixed()}, columns.width}, [&](const Coordinates& at) {
         return map.element(columns.index(at[0], lane()), item[1] * map.line + item[0]);
       });
     });
   }
-  const auto vector = [&](LoopNest& nest, const Coordinates& item) {
-    if (map.edges > 0) nest.when(item[0] == 0, [&] { store_edges(nest, item[1]); });
-    nest.store({{}, columns.width}, [&](const Coordinates&) {
-      return once(map.element(columns.index(item[0], lane()), item[1]), target,
-                  columns.is_new(item[0], lane()));
-    });
-  };
-  return spread_items(target, columns.count(), map.rows, spread.grain, 1, vector);
+  return spread_items(
+      target, columns.count(), map.rows, spread.grain, 1,
+      [&](LoopNest& nest, const Coordinates& item) { store_vector(nest, map, target, columns, item); });
+}
+
+ir::Kernel map_kernel(const std::vector<ir::Map>& maps, const Target& target, const Spread& spread) {
+  if (maps.size() == 1) return map_kernel(maps[0], target, spread);
+  Sizes starts = {0};
+  for (const ir::Map& map : maps)
+    starts.push_back(starts.back() + columns_of(map, spread).count() * map.rows);
+  return spread_items(
+      target, 1, starts.back(), spread.grain, 1, [&](LoopNest& nest, const Coordinates& item) {
+        for (size_t index = 0; index < maps.size(); ++index) {
+          const Runs columns = columns_of(maps[index], spread);
+          nest.when(item[1] >= ir::value_of(starts[index]) && item[1] < starts[index + 1], [&] {
+            const Expr own = item[1] - ir::value_of(starts[index]);
+            store_vector(nest, maps[index], target, columns,
+                         {nest.let("vector", own % columns.count()), nest.let("row", own / columns.count())});
+          });
+        }
+      });
 }
 
 ir::Kernel map_kernel(const ir::Map& map, const Target& target) {

@@ -11,6 +11,8 @@ namespace tilewright::schedules {
 
 ir::Kernel map_kernel(const ir::Map& map, const Target& target, const Spread& spread);
 ir::Kernel map_kernel(const ir::Map& map, const Target& target);
+/// The items of several maps, one map after another.
+ir::Kernel map_kernel(const std::vector<ir::Map>& maps, const Target& target, const Spread& spread);
 
 /// The totals of `pixels` neighbours from `first` on, with `lanes` channels each. An input that they share is
 /// loaded once.
@@ -40,5 +42,8 @@ ir::Kernel plain_kernel(const ir::Contraction& contraction, const Target& target
 /// Lanes run along whichever of positions and columns lie together in memory. Several workers take turns
 /// along a row, and join their parts through local memory.
 ir::Kernel row_kernel(const ir::Rows& rows, const Target& target, const Spread& spread);
+/// Gives each of a group's threads the totals of one row.
+ir::Rows::Totals totals_in_group(LoopNest& nest, const ir::Rows& rows, const Target& target, int threads,
+                                 const Expr& row);
 
 }  // namespace tilewright::schedules

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <numeric>
 #include "schedules/common/items.hpp"
 
 namespace tilewright::schedules {
@@ -45,6 +46,12 @@ class RowKernel {
     return nest.finish();
   }
 
+  /// Each run of `workers` threads reduces the whole row.
+  ir::Rows::Totals totals_in_group(LoopNest& nest, const Expr& row) {
+    worker_ = thread() % workers_;
+    return totals_of(nest, 0, row);
+  }
+
  private:
   int width() const { return along_ ? lanes_ : 1; }
   Expr start(const Expr& step) const { return (step * workers_ + worker_) * width(); }
@@ -58,8 +65,7 @@ class RowKernel {
                                                       : position(step) >= start(step);
   }
 
-  void run(LoopNest& nest, const Expr& columns, const Expr& row, std::vector<Expr> guards) const {
-    const Expr column = columns_.index(columns, lane());
+  ir::Rows::Totals totals_of(LoopNest& nest, const Expr& column, const Expr& row) const {
     ir::Rows::Totals totals;
     for (const std::vector<ir::Reduction>& pass : rows_.passes) {
       const std::vector<Tile> parts =
@@ -69,6 +75,12 @@ class RowKernel {
       for (size_t index = 0; index < pass.size(); ++index)
         totals.push_back(join(nest, pass[index], parts[index])());
     }
+    return totals;
+  }
+
+  void run(LoopNest& nest, const Expr& columns, const Expr& row, std::vector<Expr> guards) const {
+    const Expr column = columns_.index(columns, lane());
+    const ir::Rows::Totals totals = totals_of(nest, column, row);
     const bool keeps = rows_.keeps_length;
     if (target_.is_gpu()) guards.push_back(columns_.is_new(columns, lane()));
     nest.in_threads([&] {
@@ -156,6 +168,14 @@ class RowKernel {
 
 ir::Kernel row_kernel(const ir::Rows& rows, const Target& target, const Spread& spread) {
   return RowKernel(rows, target, spread).build();
+}
+
+ir::Rows::Totals totals_in_group(LoopNest& nest, const ir::Rows& rows, const Target& target, int threads,
+                                 const Expr& row) {
+  // Each worker adds up the parts of all the others, so more would take longer.
+  constexpr int kMostWorkers = 32;
+  return RowKernel(rows, target, {.lanes = 4, .grain = threads, .workers = std::gcd(threads, kMostWorkers)})
+      .totals_in_group(nest, row);
 }
 
 }  // namespace tilewright::schedules

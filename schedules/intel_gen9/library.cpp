@@ -76,7 +76,8 @@ struct Subgroup : IntelProduct {
     const double convolving = (6.0 * c.lhs_taps + c.lhs_work) / tile.block_columns();
     // The rows of a strided 1x1 convolution each keep a pointer, and may then spill.
     const double spilling = c.lines && c.taps == 1 && values_of(tiling, 3) > most_values() ? 4 : 0;
-    return tile.padded_work() * (1 + 4 * loads_per_product + convolving + spilling) * idleness / 8;
+    return tile.padded_work() * (1 + 4 * loads_per_product + convolving + spilling) * idleness / 8 +
+           tile.holding_cycles(machine);
   }
 
   Tiling initial() const { return space().cheapest(*this); }
@@ -155,7 +156,11 @@ struct LocalWeights : IntelProduct {
     return space().nearest({threads_per_unit >= 512 && c.lhs_taps == 0 ? 2 : 1, 4, 16, 1, 1, unroll});
   }
 
-  double estimate(const Tiling& tiling) const { return GroupTile(*this, tiling).padded_work() / 4; }
+  double estimate(const Tiling& tiling) const {
+    const GroupTile tile(*this, tiling);
+    return tile.padded_work() / 4 + tile.holding_cycles(machine);
+  }
+
   Kernels build(const Tiling& tiling, ir::Operands& operands) const {
     return direct_kernels({*this, tiling}, true, operands);
   }

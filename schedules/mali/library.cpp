@@ -23,6 +23,7 @@ struct Dot : Product {
   static constexpr TemplateInfo kInfo = {"dot", 1, Library::Mali, "long vectors along the reduction"};
 
   Refusal requirement() const {
+    if (c.held_row) return std::string();
     if (c.weights && c.weights_are_shared) return "it needs weights that are packed for it alone";
     if (!is_float(c.operand)) return "its sums across lanes would spill for integers";
     if (n.rows <= 2 && c.taps == 1 && depth_lanes(c) == 4) return {};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include "core/error.hpp"
 
 namespace tilewright::schedules {
 namespace {
@@ -85,7 +86,9 @@ Refusal GroupTile::refusal(int64_t staging_bytes) const {
   if (threads() > largest_group(target.device))
     return fmt::format("its groups have {} threads, and the device allows {}", threads(),
                        largest_group(target.device));
-  if (Refusal full = local_memory_refusal(target, std::max(staging_bytes, reduction_bytes()))) return full;
+  if (Refusal full = local_memory_refusal(
+          target, std::max(staging_bytes, reduction_bytes()) + (c.held_row ? c.held_row->bytes : 0)))
+    return full;
   // No GPU has more than 64K registers for one group, and a thread needs half as many again as its sums.
   if (threads() * (3 * sums() / 2 + 24) > 65536)
     return "its groups need more registers than a compute unit has";
@@ -110,7 +113,17 @@ double GroupTile::cycles(const Machine& machine, const StepCost& step) const {
            ? 0
            : streaming_cycles(target, 2.0 * parts * n.batches * n.rows * n.columns * size_of(c.result)));
   return step.count * (std::max(busy, waiting) + 0.3 * std::min(busy, waiting)) + waves * step.start +
-         storing + joining + machine.launch;
+         storing + joining + holding_cycles(machine) + machine.launch;
+}
+
+double GroupTile::holding_cycles(const Machine& machine) const {
+  if (!c.held_row) return 0;
+  const int passes = c.held_row->passes, workers = std::min(threads(), 32);
+  const double instructions =
+      1.0 * n.depth * (c.held_row->work + 2) / threads() + passes * (2.0 * n.depth / workers + 2 * workers);
+  const double warps =
+      1.0 * typical_groups() * ceil_div(threads(), machine.warp) / target.device.compute_units;
+  return instructions * std::max(2.0, warps / machine.issue_width) + (passes + 1) * machine.load_latency;
 }
 
 Expr Group::readable_row(const Expr& local) const {
@@ -138,6 +151,7 @@ Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Op
                       const std::function<void(const Group&, const Tile&)>& multiply) {
   ir::Contraction c = tile.c;
   ir::Map total;
+  if (c.held_row && tile.block_rows() != 1) throw InternalError("a group can hold only one row");
   if (tile.parts > 1) std::tie(c, total) = ir::split_depth(operands, tile.c, tile.parts);
   const Size depth = ir::round_up(c.depth, options.depth_unit);
   const ir::PackedRhs rhs = ir::pack_rhs(operands, c, options.panel_width, depth,
@@ -147,6 +161,7 @@ Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Op
     const Coordinates block = ir::unflatten(index, {c.batches, tile.row_blocks(), tile.column_blocks()});
     const Coordinates place = place_of_thread(tile);
     const Group group{nest, tile, c, rhs, block[0], block[1], block[2], place[0], place[1], place[2]};
+    if (c.held_row) c.held_row->fill(nest, tile.threads(), group.row_block);
     const Tile sum = nest.hold({{tile.tile_vectors, tile.tile_rows}, tile.lanes, "sum"}, c.zero());
     multiply(group, sum);
     store_sums(group, sum);

@@ -75,6 +75,8 @@ struct GroupTile : Tiling {
   /// A step takes what the busiest pipe of a unit needs for all its groups, or else the latency of one
   /// group's step.
   double cycles(const Machine& machine, const StepCost& step) const;
+  /// What it costs that each group works out a held row.
+  double holding_cycles(const Machine& machine) const;
 
   const ir::Contraction& c;
   const Typical& n;

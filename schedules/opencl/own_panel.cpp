@@ -152,7 +152,7 @@ double OwnPanel::estimate(const Tiling& tiling) const {
   // The vendors' own tuned kernels keep to 32 sums, whatever would fit.
   const double crowding = tile.threads() > std::max(32, machine.warp) || tile.sums() > 32 ? 1.5 : 1;
   return (longest + 0.1 * (busy + fetching + waiting - longest)) * (spilled > 0 ? 4 + spilled : crowding) +
-         joining + machine.launch;
+         joining + tile.holding_cycles(machine) + machine.launch;
 }
 
 Kernels OwnPanel::build(const Tiling& tiling, ir::Operands& operands) const {

@@ -103,8 +103,12 @@ class Prefetcher : public IRMutator {
     if (loop->for_type != ForType::Serial) return IRMutator::visit(loop);
     std::vector<Stmt> sequence;
     append_sequence(loop->body, sequence);
-    const auto first_use = std::ranges::find_if(
-        sequence, [&](const Stmt& part) { return !arrays_in<Load>(part, arrays_).empty(); });
+    // The copies may themselves read an array that was filled before the loop.
+    const std::set<std::string> refilled = arrays_in<Store>(loop->body, arrays_);
+    const auto first_use = std::ranges::find_if(sequence, [&](const Stmt& part) {
+      return std::ranges::any_of(arrays_in<Load>(part, arrays_),
+                                 [&](const std::string& name) { return refilled.contains(name); });
+    });
     if (first_use == sequence.begin() || first_use == sequence.end()) return IRMutator::visit(loop);
 
     const Stmt fill = Block::make({sequence.begin(), first_use});

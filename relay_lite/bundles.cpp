@@ -1,0 +1,74 @@
+#include "relay_lite/bundles.hpp"
+
+#include <algorithm>
+
+#include "ir/role.hpp"
+#include "relay_lite/passes/passes.hpp"
+
+namespace tilewright {
+namespace {
+
+/// A thread has the registers of the largest map, and tests for each one.
+constexpr size_t kMostMaps = 4;
+/// Beside a map of more elements than this, a launch costs little.
+constexpr int64_t kLargestMap = int64_t{1} << 18;
+
+/// A map that may have nothing to do is skipped then, so it needs a step of its own.
+bool is_small_map(const Workload& workload) {
+  const Graph& graph = workload.graph;
+  const int64_t fewest = graph.type(graph.outputs()[0].value).sizes().product().least();
+  return fewest > 0 && fewest <= kLargestMap && std::ranges::none_of(graph.nodes(), [&](const Node& node) {
+           const ir::Role role = ir::role_of(graph, node);
+           return role == ir::Role::Anchor || role == ir::Role::Procedure;
+         });
+}
+
+bool meet(const std::vector<View>& some, const std::vector<View>& others) {
+  return std::ranges::any_of(
+      some, [&](const View& view) { return std::ranges::count(others, view.buffer, &View::buffer) > 0; });
+}
+
+size_t arguments_of(const Graph& graph) {
+  const auto is_buffer = [](const Value& value) { return value.constant && value.constant->size() > 1; };
+  return graph.inputs().size() + graph.outputs().size() + std::ranges::count_if(graph.values(), is_buffer);
+}
+
+}  // namespace
+
+bool Bundler::has_room_for(const Bundle& next) const {
+  if (!open_ || open_->end_step != placed_.steps.size() || open_->target != next.target) return false;
+  const Graph &own = open_->workload.graph, &other = next.workload.graph;
+  return open_->results.size() < kMostMaps &&
+         arguments_of(own) + arguments_of(other) <= passes::kMostArguments &&
+         uses_half(own, *next.target) == uses_half(other, *next.target) &&
+         !meet(open_->results, next.operands) && !meet(open_->results, next.results) &&
+         !meet(open_->operands, next.results);
+}
+
+void Bundler::place(Bundle bundle, const std::vector<Variant>& variants) {
+  bundle.first_step = placed_.steps.size();
+  placed_.add_kernel(variants, bundle.operands, bundle.results, *bundle.target);
+  bundle.end_step = placed_.steps.size();
+  open_ = std::move(bundle);
+}
+
+void Bundler::add_kernel(const Workload& workload, const std::vector<Variant>& variants,
+                         const std::vector<View>& operands, const View& result, const Target& target) {
+  if (!target.is_gpu() || target.opt_level < 3 || workload.shares_weights || !is_small_map(workload))
+    return placed_.add_kernel(variants, operands, {result}, target);
+  Bundle alone{workload, operands, {result}, &target};
+  if (!has_room_for(alone)) return place(std::move(alone), variants);
+
+  Bundle both = open_.value();
+  both.workload = bundled(std::move(both.workload), workload);
+  both.operands.insert(both.operands.end(), operands.begin(), operands.end());
+  both.results.push_back(result);
+  const std::vector<Variant> joint = chooser_.choose(both.workload, target);
+  // A driver may have refused the bundle's kernel.
+  if (!joint.back().selection.choice) return place(std::move(alone), variants);
+  placed_.kernels.resize(placed_.kernels.size() - (both.end_step - both.first_step));
+  placed_.steps.resize(both.first_step);
+  place(std::move(both), joint);
+}
+
+}  // namespace tilewright
