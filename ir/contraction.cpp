@@ -159,6 +159,12 @@ Contraction as_contraction(const Instance& instance) {
                                .set(form.column, instance.operands->existing(column)),
                            sum);
   };
+  if (const te::Expr& read = form.rhs.read; read && form.rhs.guards.empty() && c.taps == 1 &&
+                                            operands.is_input(instance.source_of(read)) &&
+                                            operands.layout_of(instance.source_of(read)).image_width == 0) {
+    c.rhs_lies_along_columns = instance.stride_of(read, form.column) == 1;
+    c.rhs_lies_along_depth = !c.rhs_lies_along_columns && instance.stride_of(read, form.depth) == 1;
+  }
   c.narrow = instance.narrow_weights();
   c.weights = c.narrow ? c.narrow->stored : instance.weights();
   c.weights_are_shared = operands.options().shared_panel > 0;

@@ -67,6 +67,8 @@ struct Contraction {
   int spare_columns = 0;
   /// Whether neighbours along k are neighbours in the lhs's memory.
   bool lhs_is_packed = true;
+  /// The same for a rhs that is an input and takes one plain load, and whether that holds along its columns.
+  bool rhs_lies_along_depth = false, rhs_lies_along_columns = false;
   Factor lhs, rhs;
   /// Set where the rows do not lie evenly in the lhs's memory, but those of one line of pixels do.
   std::optional<Lines> lines;

@@ -54,6 +54,12 @@ Role role_of(const Graph& graph, const Node& node) {
   return anchors ? Role::Anchor : Role::Opaque;
 }
 
+bool regroups_rows(const Graph& graph, const Node& node) {
+  if (!is_any_of<ops::Reshape>(node.op) || role_of(graph, node) != Role::View) return false;
+  const Sizes from = graph.type(node.inputs[0]).sizes(), to = graph.type(node.outputs[0]).sizes();
+  return !from.empty() && !to.empty() && from.back() == to.back();
+}
+
 const Node* find_anchor(const Graph& graph) {
   const Node* last = nullptr;
   for (const Node& node : graph.nodes()) {

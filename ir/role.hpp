@@ -27,6 +27,9 @@ inline bool reduces_rows(const Op& op) {
   return is_any_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op);
 }
 
+/// Whether it is a Reshape that leaves the last axis as it is.
+bool regroups_rows(const Graph& graph, const Node& node);
+
 /// The last anchor of a workload's graph, or null. The others that it may have are a small depthwise
 /// convolution before a pointwise one or a pointwise one before it, more reductions along the same rows, a
 /// norm before a product, or the rest of an attention.

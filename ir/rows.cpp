@@ -18,7 +18,10 @@ Point point_of(const Rows& rows, const Rows::Totals& totals, const Expr& column,
 using Composed = std::pair<Node, Form>;
 
 std::optional<Composed> composed_rows(const Graph& graph, ValueId value) {
-  const auto before = std::span(graph.nodes()).first(graph.value(value).producer + 1);
+  const int producer = graph.value(value).producer;
+  if (producer >= 0 && regroups_rows(graph, graph.nodes()[producer]))
+    return composed_rows(graph, graph.nodes()[producer].inputs[0]);
+  const auto before = std::span(graph.nodes()).first(producer + 1);
   if (std::ranges::none_of(before, reduces_rows, &Node::op)) return std::nullopt;
   const std::optional<Node> node = composed(graph, value);
   const std::optional<Form> form = node ? form_of(definition_of(graph, *node)) : std::nullopt;

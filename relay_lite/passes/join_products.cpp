@@ -143,9 +143,18 @@ std::vector<Group> join_prologues(const Graph& graph, std::vector<Group> groups)
   };
   return joiner.run([&](int last) -> Joiner::Members {
     if (const Node* node = product_of_a_row(joiner, last)) {
-      const std::optional<int> first = lhs_feeder(joiner, last, *node);
-      return first && (is_short(*first) || is_norm(joiner, *first)) ? Joiner::Members{*first, last}
-                                                                    : Joiner::Members{};
+      Joiner::Members members = {last};
+      std::optional<int> first = lhs_feeder(joiner, last, *node);
+      if (first && is_short(*first)) return {*first, last};
+      // Exporters flatten the rows of a dense layer.
+      if (const Node& maker = graph.nodes()[std::max(0, graph.value(node->inputs[0]).producer)];
+          first && ir::regroups_rows(graph, maker)) {
+        members.insert(*first);
+        first = joiner.feeder(maker.inputs[0], members);
+      }
+      if (!first || !is_norm(joiner, *first)) return {};
+      members.insert(*first);
+      return members;
     }
     const Node* node = weighted_anchor(joiner, last);
     if (node == nullptr) return {};

@@ -28,8 +28,9 @@ Graph optimize(const Graph& graph, int opt_level, bool for_gpu) {
       result = pass(result);
   }
   result = lower_quantization(mark_exact(result));
-  if (opt_level >= 2)
-    result = merge_products(sink_reshapes(separate_pools(result)), for_gpu && opt_level >= 3);
+  const bool launches_are_dear = for_gpu && opt_level >= 3;
+  if (launches_are_dear) result = gather_factors(result);
+  if (opt_level >= 2) result = merge_products(sink_reshapes(separate_pools(result)), launches_are_dear);
   return inline_loop_constants(opt_level >= 1 ? repeat_generators(result) : result);
 }
 

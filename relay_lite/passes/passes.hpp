@@ -45,6 +45,10 @@ Graph mark_exact(const Graph& graph);
 /// of narrow weights stays.
 Graph lower_quantization(const Graph& graph);
 
+/// From -O3, on GPUs. Where both operands of a MatMul are scaled by a number, as exporters scale queries and
+/// keys, the lhs takes both factors. The rhs can then be read where it lies.
+Graph gather_factors(const Graph& graph);
+
 /// From -O2. Makes a large 2-D MaxPool one along x and one along y: 26 comparisons for 13x13, and not 169.
 Graph separate_pools(const Graph& graph);
 /// From -O2. Moves the reshapes that follow a MatMul behind the elementwise work that follows them, which can

@@ -154,8 +154,10 @@ Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Op
   if (c.held_row && tile.block_rows() != 1) throw InternalError("a group can hold only one row");
   if (tile.parts > 1) std::tie(c, total) = ir::split_depth(operands, tile.c, tile.parts);
   const Size depth = ir::round_up(c.depth, options.depth_unit);
-  const ir::PackedRhs rhs = ir::pack_rhs(operands, c, options.panel_width, depth,
-                                         ir::round_up(c.taps * depth, options.reduction_unit));
+  const ir::PackedRhs rhs = tile.reads_in_place
+                                ? ir::PackedRhs()
+                                : ir::pack_rhs(operands, c, options.panel_width, depth,
+                                               ir::round_up(c.taps * depth, options.reduction_unit));
   LoopNest nest(tile.threads());
   nest.loop(LoopKind::Block, tile.groups(), [&](const Expr& index) {
     const Coordinates block = ir::unflatten(index, {c.batches, tile.row_blocks(), tile.column_blocks()});

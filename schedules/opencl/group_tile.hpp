@@ -62,6 +62,8 @@ struct GroupTile : Tiling {
   Size column_blocks() const { return ceil_div(c.columns, block_columns()); }
   Size groups() const { return c.batches * parts * row_blocks() * column_blocks(); }
   int64_t typical_groups() const;
+  /// Whether the rhs is loaded in vectors along the depth, as the lhs is.
+  bool takes_dots() const { return reads_in_place && c.rhs_lies_along_depth; }
   int sums() const { return tile_rows * tile_vectors * lanes; }
   int64_t reduction_bytes() const { return slices == 1 ? 0 : size_of(c.result) * threads() * sums(); }
   /// The multiply-adds of a compute unit, those past the edges included.
@@ -84,6 +86,8 @@ struct GroupTile : Tiling {
   int lanes;
   /// Makes each thread's vectors neighbours, and its rows too. One pointer then reaches all of an operand.
   bool owns_tile = false;
+  /// The template then loads the rhs by itself, and none is packed.
+  bool reads_in_place = false;
   /// If set, each warp is one grid of this unit's.
   const MatrixUnit* unit = nullptr;
 };

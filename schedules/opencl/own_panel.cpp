@@ -19,6 +19,10 @@ constexpr int kMargin = 9;
 /// For the words and scales of narrow weights, or for requantising sums.
 constexpr int kUnpacking = 8;
 
+/// A rhs of up to this many elements a batch stays in the cache however it lies, so packing it would only
+/// cost a launch.
+constexpr int64_t kLargestUnpacked = 1 << 15;
+
 /// One step of one thread.
 struct StepSize {
   double count, instructions, load_cycles, bytes;
@@ -31,8 +35,8 @@ int registers_of(const GroupTile& tile, const PanelSteps& steps, const Machine& 
   const auto holding = [&](int values) {
     return c.unpacks_words ? 4 * values : ceil_div(values, c.half_products ? 2 : 1);
   };
-  const int sums =
-      tile.sums() * static_cast<int>(size_of(c.result)) / 4 + (c.half_products ? holding(tile.sums()) : 0);
+  const int sums = tile.sums() * static_cast<int>(size_of(c.result)) / 4 +
+                   (c.half_products && !tile.takes_dots() ? holding(tile.sums()) : 0);
   const int terms = steps.depth * (steps.spans_taps ? c.tap_width : 1);
   const int weights = machine.hoists_loads ? holding(terms * tile.tile_vectors * tile.lanes)
                       : c.unpacks_words    ? 12
@@ -107,6 +111,11 @@ GroupTile OwnPanel::tile_of(const Tiling& tiling) const {
   tile.tile_rows = std::min(tile.tile_rows, tile.line().extent.typical());
   // Mali's local memory is global memory, so its slices may as well meet in a kernel of their own.
   if (target.library == Library::Mali) std::swap(tile.slices, tile.parts);
+  const bool lies_in_vectors = c.rhs_lies_along_columns
+                                   ? c.columns.is_multiple_of(4)
+                                   : c.rhs_lies_along_depth && c.lhs_is_packed && c.depth.is_multiple_of(4);
+  tile.reads_in_place = lies_in_vectors && c.operand == DType::Float32 && !c.lines &&
+                        int64_t{n.depth} * n.columns <= kLargestUnpacked;
   return tile;
 }
 

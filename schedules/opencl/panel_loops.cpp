@@ -33,9 +33,13 @@ class PanelLoops {
   }
 
  private:
+  using Left = std::function<Expr(const Expr& term, const Expr& row)>;
+
   /// `body` adds this many products to each total. The outermost that are few enough are added up in half.
   void sum_of(const Size& terms, const LoopNest::Body& body) {
-    if (!c_.half_products || total_.array.type == type_ || terms.most() > ir::kLongestHalfSum) return body();
+    if (!c_.half_products || tile_.takes_dots() || total_.array.type == type_ ||
+        terms.most() > ir::kLongestHalfSum)
+      return body();
     const Tile sum = total_;
     total_ = nest_.hold({sum.shape.extents, sum.shape.lanes}, ir::literal(type_, 0));
     body();
@@ -86,10 +90,10 @@ class PanelLoops {
                                    : c_.lhs(group_.batch, group_.pixel(row), tap, k));
   }
 
-  /// Adds `terms` products to each total, from the weights that start at (tap, k). `left` takes a term and a
-  /// row. Each vector of weights is used up before the next is loaded, which keeps few of them in registers.
-  void multiply(const Expr& tap, const Expr& k, int terms,
-                const std::function<Expr(int, const Expr&)>& left) {
+  /// Adds `terms` products to each total, from the weights that start at (tap, k). Each vector of weights is
+  /// used up before the next is loaded, which keeps few of them in registers.
+  void multiply(const Expr& tap, const Expr& k, int terms, const Left& left) {
+    if (tile_.reads_in_place) return multiply_in_place(k, terms, left);
     const int width = tile_.tile_vectors * tile_.lanes;
     const int lanes = (group_.rhs.run > 0 ? group_.rhs.run : terms * width) % steps_.rhs_lanes == 0
                           ? steps_.rhs_lanes
@@ -102,13 +106,58 @@ class PanelLoops {
             Halide::cast(type_, group_.rhs.at(group_.batch, panel_, tap * c_.depth + k + weight / width,
                                               weight % width + lane())));
       }
-      nest_.for_each({{tile_.tile_rows}, tile_.lanes}, [&](const Coordinates& row) {
-        const Coordinates at = {weight % width / tile_.lanes, row[0]};
-        nest_.assign(
-            total_.array, total_.index(at),
-            c_.accumulate(total_(at), left(weight / width, row[0]), right({}, weight % lanes + lane())));
-      });
+      add_products(weight % width / tile_.lanes, left, weight / width, right({}, weight % lanes + lane()));
     }
+  }
+
+  /// The same for a rhs that is not packed.
+  void multiply_in_place(const Expr& k, int terms, const Left& left) {
+    for (int vector = 0; vector < tile_.tile_vectors; ++vector) {
+      if (tile_.takes_dots()) {
+        for (int column = 0; column < tile_.lanes; ++column)
+          add_dots(vector, column, left,
+                   nest_.hold({{}, terms, "right"}, unpacked(vector, column, k + lane())));
+        continue;
+      }
+      for (int term = 0; term < terms; ++term)
+        add_products(vector, left, term,
+                     nest_.hold({{}, tile_.lanes, "right"}, unpacked(vector, lane(), k + term))());
+    }
+  }
+
+  /// Past the last column, it is one that exists.
+  Expr unpacked(int vector, const Expr& in_vector, const Expr& k) const {
+    const Expr index = panel_ * tile_.tile_vectors + vector;
+    Expr column = index * tile_.lanes + in_vector;
+    if (!c_.columns.is_multiple_of(int64_t{tile_.tile_vectors} * tile_.lanes))
+      column = tile_.takes_dots() ? at_most(column, c_.columns - 1)
+                                  : at_most(index, c_.columns / tile_.lanes - 1) * tile_.lanes + in_vector;
+    return Halide::cast(type_, c_.rhs(group_.batch, column, 0, k));
+  }
+
+  /// `right` is a run of one column along the depth. Some GPUs multiply halves two at a time.
+  void add_dots(int vector, int column, const Left& left, const Tile& right) {
+    const int terms = right.shape.lanes,
+              pair = c_.half_products && machine_of(tile_.target).pairs_halves ? std::min(2, terms) : 1;
+    nest_.loop(LoopKind::Unrolled, tile_.tile_rows, [&](const Expr& row) {
+      const Expr place = total_.index({vector, row}, column);
+      const auto dot = [&](Expr sum, const Expr& offset) {
+        for (int term = 0; term < terms; term += pair)
+          sum = c_.accumulate(sum, left(term + offset, row), right({}, term + offset));
+        return sum;
+      };
+      if (!c_.half_products) return nest_.assign(total_.array, place, dot(total_.array[place], 0));
+      const Tile part = nest_.hold({{}, pair}, dot(ir::literal(type_, 0), lane()));
+      nest_.assign(total_.array, place,
+                   total_.array[place] + Halide::cast<float>(across_lanes(part, {}, std::plus<Expr>())));
+    });
+  }
+
+  void add_products(int vector, const Left& left, int term, const Expr& right) {
+    nest_.for_each({{tile_.tile_rows}, tile_.lanes}, [&](const Coordinates& row) {
+      const Coordinates at = {vector, row[0]};
+      nest_.assign(total_.array, total_.index(at), c_.accumulate(total_(at), left(term, row[0]), right));
+    });
   }
 
   Tile load_lhs(const Expr& tap, const Expr& k, int lanes) {
@@ -131,7 +180,8 @@ class PanelLoops {
       for (int done = 0; done < count;) {
         const int lanes = fitting_lanes(steps_.lhs_lanes, count - done);
         const Tile left = load_lhs(tap, start + done + lane(), lanes);
-        multiply(tap, start + done, lanes, [&](int term, const Expr& row) { return left({row}, term); });
+        multiply(tap, start + done, lanes,
+                 [&](const Expr& term, const Expr& row) { return left({row}, term); });
         done += lanes;
       }
     });
@@ -145,7 +195,7 @@ class PanelLoops {
     for (int tap = 0; tap < c_.tap_width; ++tap) {
       for (int row = tap < stride ? 0 : tile_.tile_rows - 1; row < tile_.tile_rows; ++row)
         nest_.assign(span, row * stride + tap, lhs(row, first + tap, k));
-      multiply(first + tap, k, 1, [&](int, const Expr& row) { return span[row * stride + tap]; });
+      multiply(first + tap, k, 1, [&](const Expr&, const Expr& row) { return span[row * stride + tap]; });
     }
   }
 

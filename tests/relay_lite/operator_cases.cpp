@@ -269,6 +269,23 @@ void add_fusions(std::vector<OperatorCase>& cases) {
     return {straight + concat({-slice(query, 3, 4, 8), slice(query, 3, 0, 4)}, 3) * m.input({5, 8}),
             relu(key)};
   });
+  add("one_row", [](Maker& m) -> Terms {
+    const Term x = m.input({1, 1, 72}), centred = x - reduce(ReduceKind::Mean, x, {2});
+    const Term normed =
+        centred / sqrt(reduce(ReduceKind::Mean, centred * centred, {2}) + 1e-5) * m.weights({72});
+    const Term gate = matmul(normed, m.weights({72, 132})), up = matmul(normed, m.weights({72, 132}));
+    return {matmul(gate * sigmoid(gate) * up * 0.1, m.weights({132, 37}), m.weights({37})),
+            matmul(softmax(m.input({1, 31}), 1), m.weights({31, 10}))};
+  });
+  add("small_maps", [](Maker& m) -> Terms {
+    const Term x = m.input({2, 5, 12});
+    return {relu(x), transpose(x, {2, 0, 1}) * 2, m.input({7}, DType::UInt8, 0, 100) + 3,
+            less(x, m.input({12})), tanh(m.input({3}))};
+  });
+  add("unpacked_operands", [](Maker& m) -> Terms {
+    const Term queries = m.input({2, 9, 24}) * 0.5, keys = transpose(m.input({2, 13, 24}) * 0.25, {0, 2, 1});
+    return {matmul(queries, keys), matmul(m.input({2, 9, 13}), m.input({2, 13, 20}))};
+  });
 }
 
 void add_others(std::vector<OperatorCase>& cases) {

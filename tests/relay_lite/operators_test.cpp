@@ -118,6 +118,24 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
         target + "_fusions", {"attention_grouped_causal", "attention_one_query", "dense_block"},
         [=](const Example& example) { run_random_configs(example, target); }, false);
   }
+  for (const std::string target : {"opencl", "intel_gen9", "mali", "adreno"}) {
+    add_sweep(
+        target + "_fusions", {"one_row"},
+        [=](const Example& example) { run_random_configs(example, target); }, false);
+  }
+  add_sweep(
+      "opencl_prefetch", {"one_row"},
+      [](const Example& example) { run_random_configs(example, "opencl", "prefetch"); }, false);
+  add_sweep(
+      "opencl_fusions", {"small_maps"}, [](const Example& example) { run_random_configs(example, "opencl"); },
+      false);
+  for (const auto& [suite, precision] :
+       {std::pair("mali_fp32_", Precision::Fp32), {"mali_fp16_", Precision::Fp16}}) {
+    add_sweep(
+        std::string(suite) + "in_place", {"unpacked_operands"},
+        [precision = precision](const Example& example) { run_levels(example, "mali", precision, {3}); },
+        false);
+  }
   add_sweep(
       "cpu_fusions", {"expansions"}, [](const Example& example) { run_random_configs(example, "cpu"); },
       false);

@@ -57,12 +57,13 @@ def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, netw
     assert "cl_khr_fp16" in "".join(
         sources(networks[0], "--target", "mali", "--precision", "fp16", env=intel_runtime)
     )
-    run_operator_cases("intel_gen9_*:mali_fp16.*:adreno_fp16.*", intel_runtime)
+    run_operator_cases("intel_gen9_*:mali_fp16*:adreno_fp16.*", intel_runtime)
 
 
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
     quick = "*.depthwise_separable:*_fp32.conv_prime_channels_batch:*_fp32.normalizations"
     quick += ":*_fp32.attention:opencl_fusions.dense_block"
+    quick += ":*_fusions.one_row:opencl_prefetch.*:opencl_fusions.small_maps:*_in_place.*"
     # Its API may be called from one thread only, and programs are built on every core that there is.
     core = str(min(os.sched_getaffinity(0)))
     done = run_operator_cases(
