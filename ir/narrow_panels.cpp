@@ -97,12 +97,14 @@ Expr NarrowPanels::zero(const Expr& panel, const Expr& step, const Expr& column)
 }
 
 Expr NarrowPanels::weight(const Expr& panel, const Expr& step, const Expr& column) const {
-  const Expr position = padded(step), top = 32 - matrix_.bits;
-  const Expr shift = position % 4 * 8 + (matrix_.bits == 4 ? position / 4 % 2 * 4 : 0);
-  const Expr raised = Halide::reinterpret<uint32_t>(word(panel, step, column))
-                      << Halide::cast<uint32_t>(top - shift);
-  const Expr integer = Halide::reinterpret<int32_t>(raised) >> Halide::cast<uint32_t>(top);
+  const Expr integer = integer_in(word(panel, step, column), padded(step), matrix_.bits);
   return Halide::cast<float>(integer - zero(panel, step, column)) * scale(panel, step, column);
+}
+
+Expr integer_in(const Expr& word, const Expr& position, int bits) {
+  const Expr top = 32 - bits, shift = position % 4 * 8 + (bits == 4 ? position / 4 % 2 * 4 : 0);
+  const Expr raised = Halide::reinterpret<uint32_t>(word) << Halide::cast<uint32_t>(top - shift);
+  return Halide::reinterpret<int32_t>(raised) >> Halide::cast<uint32_t>(top);
 }
 
 }  // namespace tilewright::ir

@@ -57,4 +57,7 @@ class NarrowPanels {
   int first_buffer_;
 };
 
+/// The signed integer that such a word has for a position along the depth.
+Expr integer_in(const Expr& word, const Expr& position, int bits);
+
 }  // namespace tilewright::ir

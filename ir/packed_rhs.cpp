@@ -45,7 +45,7 @@ PackedRhs dense_panels(Operands& operands, const Contraction& c, int width, int 
   if (c.narrow) {
     const NarrowPanels narrow(operands, *c.narrow, packing, NarrowPanels::add(operands, *c.narrow, packing));
     return {.at = through(std::bind_front(&NarrowPanels::weight, narrow)),
-            .run = c.weights_are_shared ? run : 0,
+            .run = run,
             .word = through(std::bind_front(&NarrowPanels::word, narrow)),
             .scale = through(std::bind_front(&NarrowPanels::scale, narrow)),
             .zero = through(std::bind_front(&NarrowPanels::zero, narrow))};

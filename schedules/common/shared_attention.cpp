@@ -242,8 +242,9 @@ struct Shared {
   }
 
   int registers(const Plan& p) const {
-    return p.sums() + p.tile_rows * (p.tile_keys + p.depth_lanes + 3) + p.tile_keys * p.depth_lanes +
-           machine_of(target).address_registers;
+    // The sums, one line of values, and the same for the scores.
+    return p.sums() + p.tile_vectors() * p.width_lanes + p.tile_rows * (p.tile_keys + p.depth_lanes + 3) +
+           p.tile_keys * p.depth_lanes + machine_of(target).address_registers;
   }
 
   Refusal refusal(const Teams& config) const {
@@ -284,7 +285,10 @@ struct Shared {
     if (machine.local_bytes > 0)
       resident = std::clamp(std::floor(machine.local_bytes / p.local_bytes()), 1.0, resident);
     const double each_unit = std::ceil(groups / target.device.compute_units);
-    const double spilling = registers(p) > machine.thread_registers ? 10 : 1;
+    // Mesa gives this kernel no more on Adreno.
+    const int most_registers =
+        target.is_mobile() ? std::min(machine.thread_registers, 128) : machine.thread_registers;
+    const double spilling = registers(p) > most_registers ? 10 : 1;
     return spilling * blocks * std::hypot(each_unit * busy, std::ceil(each_unit / resident) * latency) +
            machine.launch;
   }

@@ -135,6 +135,11 @@ Expr Group::line() const { return at_most(run() / tile.line().count(), tile.line
 
 Expr Group::pixel(const Expr& index) const { return tile.line().index(run() % tile.line().count(), index); }
 
+Expr Group::own_panel() const {
+  return at_most(column_block * tile.column_threads + column_thread,
+                 ceil_div(c.columns, tile.tile_vectors * tile.lanes) - 1);
+}
+
 void Group::fill_together(int width, int height, int lanes, bool along_x,
                           const std::function<void(const Expr&, const Expr&)>& copy) const {
   const int line = width / lanes, vectors = line * height, threads = std::min(tile.threads(), vectors);

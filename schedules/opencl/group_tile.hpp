@@ -112,6 +112,8 @@ struct Group {
   Expr run() const { return row_block * tile.row_threads + row_thread; }
   Expr line() const;
   Expr pixel(const Expr& index) const;
+  /// The panel of the rhs that it reads: past the last, the last.
+  Expr own_panel() const;
   /// Has the threads copy a block of width x height, a vector of x each. Neighbouring threads take
   /// neighbouring vectors along x, or else along y.
   void fill_together(int width, int height, int lanes, bool along_x,

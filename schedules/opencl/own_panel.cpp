@@ -52,10 +52,47 @@ int registers_of(const GroupTile& tile, const PanelSteps& steps, const Machine& 
   const int for_taps = c.taps == 1 ? 0 : (machine.hoists_loads ? 13 : 3) + (c.lines ? 0 : 4 * tile.tile_rows);
   return sums + weights + pixels + holding(8 * c.lhs_taps * tile.tile_rows) + for_taps +
          machine.address_registers + (machine.hoists_loads ? 0 : kMargin) +
-         (is_float(c.operand) && !c.narrow ? 0 : kUnpacking);
+         (c.narrow              ? std::max(kUnpacking, 2 * tile.tile_vectors * tile.lanes)
+          : is_float(c.operand) ? 0
+                                : kUnpacking);
+}
+
+/// A load serves four threads a cycle, and from a buffer only one cache line.
+double load_cycles(const GroupTile& tile, const Machine& machine, double lhs_loads, double rhs_loads,
+                   double shared_loads) {
+  const int columns_in_warp = std::min(tile.column_threads, machine.warp);
+  const auto serving = [&](int lines) {
+    return std::max(ceil_div(machine.warp, 4), tile.target.uses_images() ? 1 : lines);
+  };
+  return lhs_loads * serving(std::min(tile.row_threads, machine.warp / columns_in_warp)) +
+         rhs_loads * serving(columns_in_warp) + shared_loads * serving(1);
+}
+
+/// Of `multiply_words`, which holds its rows' values, the words and scales, and one column's weights.
+StepSize size_of_word_step(const GroupTile& tile, const Machine& machine) {
+  const ir::Contraction& c = tile.c;
+  const ir::NarrowMatrix& weights = c.narrow.value();
+  const int length = 4 * tile.unroll, words = length / weights.terms(),
+            width = tile.tile_vectors * tile.lanes;
+  const double paired = c.half_products && machine.pairs_halves ? 0.5 : 1, halves = c.half_products ? 0.5 : 1;
+  const double lhs_loads = 1.0 * tile.tile_rows * length / PanelSteps(tile).lhs_lanes,
+               rhs_loads = tile.tile_vectors * (words + 1);
+  const double unpacking =
+      length * (width * (c.half_products ? 1.5 + paired : 3) + tile.tile_rows * c.lhs_work);
+  // Midgard's compiler unpacks all the columns before it multiplies.
+  const int values = (tile.tile_rows + (is_tight(machine) ? width : 1)) * length / (c.half_products ? 2 : 1);
+  return {1.0 * tile.n.depth / length / (tile.slices * tile.parts),
+          unpacking + tile.sums() * (length * paired + (c.half_products ? 3 : 1)) +
+              kLoad * (lhs_loads + rhs_loads) + kLoop,
+          load_cycles(tile, machine, lhs_loads, rhs_loads, 0),
+          length * (4 * halves * tile.row_threads * tile.tile_rows +
+                    weights.bits / 8.0 * width * tile.column_threads),
+          tile.sums() + values + width * (words + 1) + (c.lhs_work > 0 ? kUnpacking : 0) +
+              machine.address_registers + (machine.hoists_loads ? 0 : kMargin)};
 }
 
 StepSize size_of_step(const GroupTile& tile, const Machine& machine) {
+  if (suits_word_loops(tile)) return size_of_word_step(tile, machine);
   const ir::Contraction& c = tile.c;
   const Typical& n = tile.n;
   const PanelSteps steps(tile);
@@ -76,15 +113,11 @@ StepSize size_of_step(const GroupTile& tile, const Machine& machine) {
                              ? 2 * tile.sums() * (steps.spans_taps ? terms / ir::kLongestHalfSum : 1)
                              : 0;
   const double rhs_loads = terms * width / steps.rhs_lanes, loads = lhs_loads + filter_loads + rhs_loads;
-  // A load serves four threads a cycle, and from a buffer only one cache line.
-  const int columns_in_warp = std::min(tile.column_threads, machine.warp);
-  const auto serving = [&](int lines) {
-    return std::max(ceil_div(machine.warp, 4), tile.target.uses_images() ? 1 : lines);
-  };
-  const double load_cycles = lhs_loads * serving(std::min(tile.row_threads, machine.warp / columns_in_warp)) +
-                             rhs_loads * serving(columns_in_warp) + filter_loads * serving(1);
+  // Shifts, a conversion and the scale, for each narrow weight.
+  const double unpacking = c.narrow ? (c.half_products ? 6 : 4) * terms * width : 0;
   return {n.reduction / terms / (tile.slices * tile.parts),
-          products * paired + flushes + kLoad * loads + kSkip * skips + kLoop, load_cycles,
+          products * paired + unpacking + flushes + kLoad * loads + kSkip * skips + kLoop,
+          load_cycles(tile, machine, lhs_loads, rhs_loads, filter_loads),
           4 * halves * (steps.depth * steps.pixels * tile.row_threads + terms * width * tile.column_threads),
           registers_of(tile, steps, machine)};
 }
@@ -126,8 +159,8 @@ Tiling OwnPanel::initial() const {
                      : n.reduction <= ir::kLongestHalfSum || machine.hoists_loads ? 2
                                                                                   : 4;
   return all
-      .narrowed(
-          {{&Tiling::unroll, {unroll}}, {&Tiling::slices, up_to({1, 2, 4, 8}, std::max(1, n.depth / 8))}})
+      .narrowed({{&Tiling::unroll, c.narrow && c.taps == 1 ? Values{1, 2, 4} : Values{unroll}},
+                 {&Tiling::slices, up_to({1, 2, 4, 8}, std::max(1, n.depth / 8))}})
       .cheapest(*this);
 }
 
@@ -166,7 +199,8 @@ double OwnPanel::estimate(const Tiling& tiling) const {
 
 Kernels OwnPanel::build(const Tiling& tiling, ir::Operands& operands) const {
   const GroupTile tile = tile_of(tiling);
-  return group_kernels(tile, {tile.tile_vectors * tile.lanes}, operands, multiply_own_panel);
+  return group_kernels(tile, {tile.tile_vectors * tile.lanes}, operands,
+                       suits_word_loops(tile) ? multiply_words : multiply_own_panel);
 }
 
 }  // namespace tilewright::schedules

@@ -26,7 +26,16 @@ struct OwnPanel : Product {
 /// Adds a thread's products to its sums.
 void multiply_own_panel(const Group& group, const Tile& sum);
 
-/// How that loop is cut up.
+/// The same for narrow weights, where each step is whole words under one scale.
+bool suits_word_loops(const GroupTile& tile);
+void multiply_words(const Group& group, const Tile& sum);
+
+/// Midgard holds all of a step's loads at once, in few registers.
+inline bool is_tight(const Machine& machine) {
+  return machine.hoists_loads && machine.thread_registers <= 64;
+}
+
+/// How the first loop is cut up.
 struct PanelSteps {
   explicit PanelSteps(const GroupTile& tile);
 

@@ -19,8 +19,7 @@ class PanelLoops {
         steps_(tile_),
         type_(c_.half_products ? Halide::Float(16) : ir::compute_type(c_.operand)),
         total_(sum),
-        panel_(at_most(group.column_block * tile_.column_threads + group.column_thread,
-                       ceil_div(c_.columns, tile_.tile_vectors * tile_.lanes) - 1)) {}
+        panel_(group.own_panel()) {}
 
   void run() {
     sum_of(c_.reduction(), [&] {
@@ -218,18 +217,17 @@ PanelSteps::PanelSteps(const GroupTile& tile) {
   const int whole_depth = tile.n.depth / tile.parts, stride = c.lines ? c.lines->stride : 0;
   const bool has_vectors = !c.unpacks_words && c.lhs_is_packed && whole_depth >= 4;
   const int widest = c.half_products && !tile.target.uses_images() && c.lhs_taps == 0 ? 8 : 4;
-  // Midgard holds all of a step's loads at once, in few registers, and taps need many for their addresses.
-  const Machine& machine = machine_of(tile.target);
-  const bool is_tight = machine.hoists_loads && machine.thread_registers <= 64 && c.taps > 1;
+  // Taps need many registers for their addresses.
+  const bool is_crowded = is_tight(machine_of(tile.target)) && c.taps > 1;
   spans_taps = !c.unpacks_words && !has_vectors && tile.slices == 1 && stride > 0 && c.tap_width > 1 &&
-               c.tap_width <= (is_tight ? 3 : kWidestSpannedWindow);
-  depth = !spans_taps                    ? std::min((c.unpacks_words ? 1
-                                                     : is_tight      ? 2
-                                                                     : 4) *
-                                                        tile.unroll,
-                                                    whole_depth)
-          : whole_depth < 4 && !is_tight ? whole_depth
-                                         : 1;
+               c.tap_width <= (is_crowded ? 3 : kWidestSpannedWindow);
+  depth = !spans_taps                      ? std::min((c.unpacks_words ? 1
+                                                       : is_crowded    ? 2
+                                                                       : 4) *
+                                                          tile.unroll,
+                                                      whole_depth)
+          : whole_depth < 4 && !is_crowded ? whole_depth
+                                           : 1;
   pixels = spans_taps ? (tile.tile_rows - 1) * std::min(stride, c.tap_width) + c.tap_width : tile.tile_rows;
   lhs_lanes = !has_vectors                                       ? 1
               : whole_depth % widest == 0 && depth % widest == 0 ? widest

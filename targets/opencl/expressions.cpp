@@ -492,6 +492,9 @@ Term ExpressionPrinter::print(const Expr& expression) {
     const float constant = std::bit_cast<float>(static_cast<uint32_t>(as_const_uint(op->value).value_or(0)));
     if (type == Halide::Float(32) && std::isinf(constant))
       return {type, float_literal(source_, type, constant)};
+    if (op->value.type().lanes() != type.lanes())
+      return source_.declare(
+          type, fmt::format("as_{}({})", source_.type_name(type), bare(source_.whole(print(op->value)))));
     return function(type, "as_" + source_.type_name(type.element_of()), {op->value});
   }
   if (const auto* op = expression.as<Broadcast>()) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cli.support import as_json, faults, save_model, tilewright
+from tests.relay_lite.varying_support import model_of
 
 
 def test_check_names_a_wrong_kernel_and_saves_its_reproducer(net, tmp_path):
@@ -19,6 +20,17 @@ def test_check_names_a_wrong_kernel_and_saves_its_reproducer(net, tmp_path):
     again = as_json("check", reproducer, env=miscompiles_tanh, status=1)["targets"][0]["wrong_kernel"]
     assert (again["problem"], again["config"]) == (wrong["problem"], wrong["config"])
     assert as_json("check", reproducer)["passed"]
+
+
+def test_a_reproducer_holds_all_the_maps_that_share_a_launch(tmp_path):
+    (tmp_path / "maps.onnx").write_bytes(
+        model_of("(float[5] x, float[3, 2] z) => (a, b) { a = Relu(x) b = Tanh(z) }")
+    )
+    broken, arguments = faults(find="tanh(", put="atan("), ["check", "maps.onnx", "--target", "opencl"]
+    wrong = as_json(*arguments, env=broken, cwd=tmp_path, status=1)["targets"][0]["wrong_kernel"]
+    assert [layer["type"] for layer in wrong["layers"]] == ["Relu", "Tanh"]
+    assert not as_json("check", tmp_path / wrong["reproducer"], env=broken, status=1)["passed"]
+    assert as_json("check", tmp_path / wrong["reproducer"])["passed"]
 
 
 def test_check_names_a_launch_that_was_skipped(net, tmp_path):

@@ -11,6 +11,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import tilewright as tw
+from tests.cli.support import oclgrind
+from tests.cli.support import tilewright as cli
 from tests.relay_lite import quantized_cases as cases
 from tests.relay_lite import tflite_writer as tflite
 from tests.relay_lite.support import FULL, assert_agree, floats, run, run_onnxruntime, tilewright
@@ -208,6 +210,34 @@ def test_the_khronos_dot_product_runs_on_intels_runtime(tmp_path, monkeypatch):
     arguments = model.saved(tmp_path)
     assert "khr_dot_signed(" in tilewright("inspect", *arguments, "--target", "mali", "--source")
     tilewright("check", *arguments, "--target", "mali", "--target", "intel_gen9", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("target", ["mali", "adreno"])
+def test_words_become_halves_on_intels_runtime(target, tmp_path, monkeypatch):
+    """PoCL has no half arithmetic. The activations are so large that sums of unscaled weights would overflow."""
+    if not INTEL_RUNTIME.exists():
+        pytest.skip("the intel-opencl-rt package is not installed")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
+    m = cases.Model()
+    for bits, zeros in [(4, None), (8, "packed"), *([(4, "packed")] if FULL else [])]:
+        m.outputs.append(cases.matmul_bits(m, m.input(floats(3, 64) * 1000), 64, 21, 32, bits, zeros))
+    # A window's weights are unpacked one by one. Its four columns are fewer than one load could take.
+    weights = m.node("DequantizeLinear", m.integers(np.int8, 4, 16, 2, 1), m.scales(4), axis=0)
+    m.output("Conv", m.node("Conv", m.input(floats(1, 3, 5, 4)), floats(16, 3, 1, 1)), weights)
+    arguments = [*m.saved(tmp_path), "--target", target, "--precision", "fp16"]
+    assert "as_half4(" in tilewright("inspect", *arguments, "--source")
+    tilewright("check", *arguments, cwd=tmp_path)
+
+
+def test_oclgrind_finds_nothing_in_kernels_on_bytes_and_words(tmp_path):
+    # Optimised, a test for padding may become a switch on a 3-bit integer, which Oclgrind runs wrongly.
+    driver = oclgrind() | {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+    for make in cases.byte_products, cases.narrow_weights:
+        model = make()
+        if not FULL:
+            model.outputs = model.outputs[1:2]
+        done = cli("check", *model.saved(tmp_path), "--target", "mali", env=driver, cwd=tmp_path)
+        assert "Kernel:" not in done.stderr
 
 
 @pytest.mark.parametrize(
