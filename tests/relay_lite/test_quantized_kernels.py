@@ -231,7 +231,7 @@ def test_words_become_halves_on_intels_runtime(target, tmp_path, monkeypatch):
 
 def test_oclgrind_finds_nothing_in_kernels_on_bytes_and_words(tmp_path):
     # Optimised, a test for padding may become a switch on a 3-bit integer, which Oclgrind runs wrongly.
-    driver = oclgrind() | {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+    driver = oclgrind() | {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable", "TILEWRIGHT_CACHE_DIR": ""}
     for make in cases.byte_products, cases.narrow_weights:
         model = make()
         if not FULL:
