@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "ir/role.hpp"
-#include "relay_lite/passes/passes.hpp"
 
 namespace tilewright {
 namespace {
 
 /// A thread has the registers of the largest map, and tests for each one.
 constexpr size_t kMostMaps = 4;
+/// This leaves room for their sizes in the 256 bytes of arguments that every device has.
+constexpr size_t kMostBuffers = 20;
 /// Beside a map of more elements than this, a launch costs little.
 constexpr int64_t kLargestMap = int64_t{1} << 18;
 
@@ -38,8 +39,7 @@ size_t arguments_of(const Graph& graph) {
 bool Bundler::has_room_for(const Bundle& next) const {
   if (!open_ || open_->end_step != placed_.steps.size() || open_->target != next.target) return false;
   const Graph &own = open_->workload.graph, &other = next.workload.graph;
-  return open_->results.size() < kMostMaps &&
-         arguments_of(own) + arguments_of(other) <= passes::kMostArguments &&
+  return open_->results.size() < kMostMaps && arguments_of(own) + arguments_of(other) <= kMostBuffers &&
          uses_half(own, *next.target) == uses_half(other, *next.target) &&
          !meet(open_->results, next.operands) && !meet(open_->results, next.results) &&
          !meet(open_->operands, next.results);
