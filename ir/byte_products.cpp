@@ -3,6 +3,7 @@
 #include "ir/byte_lhs.hpp"
 #include "ir/elementwise.hpp"
 #include "ir/intrinsics.hpp"
+#include "ir/packed_rhs.hpp"
 
 namespace tilewright::ir {
 namespace {
@@ -65,6 +66,43 @@ Contraction row_sums_of(Contraction product, Operands& operands, int scratch, co
   return product;
 }
 
+/// Whether pairs of bytes are better widened once in each run than by every tile that uses them. That takes
+/// an eighth of a tile's instructions, and the sums of the rows as well if the weights have bases.
+bool widens_ahead(const Contraction& whole, bool has_bases) {
+  constexpr int64_t kFewestRows = 96, kFewestProducts = 1 << 23;
+  const int64_t rows = whole.rows.typical();
+  return !whole.weights_are_shared && rows >= kFewestRows &&
+         (has_bases || rows * (whole.reduction() * whole.columns).typical() >= kFewestProducts);
+}
+
+/// Makes the rhs of a product of pairs one that is worked out from the stored bytes, with their bases.
+void widen_ahead(Contraction& product, Operands& operands, const Contraction& whole,
+                 const WeightPacking& sizes) {
+  constexpr int kPanel = 16;
+  const PackedRhs bytes = pack_rhs(operands, product, kPanel, product.depth, product.reduction());
+  const WeightPacking one_line{sizes.batches, 1, 1, sizes.columns, kPanel, 1, 1};
+  const int bases = operands.add_packed(DType::Int16, one_line.elements(), [=] {
+    WeightMatrix matrix{bases_of(whole.weights(), sizes), {}, 0, 1};
+    for (int64_t batch = 0; batch < sizes.batches; ++batch) matrix.starts.push_back(batch * sizes.columns);
+    return Recipe{matrix, one_line};
+  });
+  product.rhs = [=, &operands, words = product.depth](const Expr& batch, const Expr& column, const Expr& tap,
+                                                      const Expr& k) {
+    const int panels = static_cast<int>(one_line.blocks());
+    const Expr panel = Halide::min(column / kPanel, panels - 1);
+    const Expr pair = Halide::cast<int32_t>(bytes.at(batch, panel, tap * words + k, column % kPanel));
+    const Expr base =
+        Halide::cast<int32_t>(operands.load(bases, (batch * panels + panel) * kPanel + column % kPanel));
+    const Expr first = Halide::cast<int32_t>(Halide::cast<int8_t>(pair)) + base;
+    const Expr second =
+        Halide::select(sizes.depth % 2 == 0 || 2 * k + 1 < sizes.depth, (pair >> 8) + base, 0);
+    return (first & 0xFFFF) | second * 0x10000;
+  };
+  product.rhs_takes_any_column = true;
+  product.operand = DType::Int32;
+  product.weights = nullptr;
+}
+
 }  // namespace
 
 bool multiplies_bytes(const Instance& instance) {
@@ -112,6 +150,12 @@ ByteProduct in_bytes(const Instance& instance, const ByteStep& step) {
   c.rhs = nullptr;
   c.weights = [=] { return as_words(whole.weights(), sizes, terms); };
 
+  const bool has_bases = narrowest_dtype(weights_of(instance)) != DType::Int8;
+  if (has_pairs && widens_ahead(whole, has_bases)) {
+    widen_ahead(c, operands, whole, sizes);
+    return result;
+  }
+
   const int64_t columns = int64_t{sizes.batches} * sizes.columns;
   int totals = -1, bases = -1, row_sums = -1;
   if (!Halide::Internal::is_const_zero(Halide::Internal::simplify(zero))) {
@@ -119,7 +163,7 @@ ByteProduct in_bytes(const Instance& instance, const ByteStep& step) {
       return over_columns(whole.weights(), sizes, [](int32_t& total, int16_t weight) { total += weight; });
     });
   }
-  if (narrowest_dtype(weights_of(instance)) != DType::Int8) {
+  if (has_bases) {
     bases = operands.add_constant(DType::Int16, columns, [=] { return bases_of(whole.weights(), sizes); });
     row_sums = operands.add_scratch(DType::Int32, whole.batches * whole.rows);
     result.row_sums = row_sums_of(c, operands, row_sums, sizes, terms);

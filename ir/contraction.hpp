@@ -69,6 +69,8 @@ struct Contraction {
   bool lhs_is_packed = true;
   /// The same for a rhs that is an input and takes one plain load, and whether that holds along its columns.
   bool rhs_lies_along_depth = false, rhs_lies_along_columns = false;
+  /// Whether `rhs` may be asked for columns past the last, whose values are of no use.
+  bool rhs_takes_any_column = false;
   Factor lhs, rhs;
   /// Set where the rows do not lie evenly in the lhs's memory, but those of one line of pixels do.
   std::optional<Lines> lines;

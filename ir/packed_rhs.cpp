@@ -59,13 +59,13 @@ PackedRhs dense_panels(Operands& operands, const Contraction& c, int width, int 
 
 Map packer(Operands& operands, const Contraction& c, int buffer, const Sizes& panels, int block,
            const Size& padded_depth) {
-  const auto element = [=, &operands, rhs = c.rhs, columns = c.columns, taps = c.taps, depth = c.depth](
-                           const Expr& inner, const Expr& row) {
+  const auto element = [=, &operands, rhs = c.rhs, columns = c.columns, taps = c.taps, depth = c.depth,
+                        is_open = c.rhs_takes_any_column](const Expr& inner, const Expr& row) {
     const Coordinates at = unflatten(row, panels);
     const bool is_one_run = depth.is_live() && taps == 1;
     const Expr column = at[1] * block + inner;
     const Expr tap = is_one_run ? 0 : at[2] / padded_depth, k = is_one_run ? at[2] : at[2] % padded_depth;
-    const Expr near_column = columns.is_multiple_of(block) ? column : at_most(column, columns - 1);
+    const Expr near_column = is_open || columns.is_multiple_of(block) ? column : at_most(column, columns - 1);
     const Expr value = rhs(at[0], near_column, Halide::min(tap, taps - 1), at_most(k, depth - 1));
     const Expr inside =
         (columns.is_multiple_of(block) ? tap < taps : column < columns && tap < taps) && k < depth;

@@ -85,6 +85,7 @@ def byte_products():
     conv(i8, 5, i8, -9, (1, 3, 8, 19), (16, 3, 3, 3), pads=[1, 1, 1, 1])
     conv(u8, 20, i8, 0, (1, 16, 4, 5), (12, 8, 3, 3), group=2, pads=[1, 1, 1, 1])
     conv(u8, 20, u8, 99, (1, 6, 4, 5), (4, 3, 1, 1), group=2)
+    conv(u8, 20, u8, 99, (1, 8, 10, 11), (42, 4, 1, 1), group=2)
     conv(u8, 9, u8, 77, (1, 20, 6, 7), (20, 1, 3, 3), group=20, pads=[1, 1, 1, 1])
     for rows, depth, columns in [(1, 64, 40), (13, 37, 5), (30, 256, 70)]:
         x, zero = m.input(m.integers(u8, rows, depth)), m.input(np.array(200, u8))
