@@ -18,6 +18,8 @@ inline constexpr const char* kShuffleCall = "subgroup_shuffle";
 inline constexpr const char* kPairAtCall = "pair_at";
 /// (word, word): the sum of the products of their halves. The second may be an int16, whose halves are bytes.
 inline constexpr const char* kPairProductCall = "pair_product";
+/// On the CPU, exp of a float32 that is not positive. It is within 2e-7 of the result, but not of its size.
+inline constexpr const char* kDecayCall = "decay";
 /// A dot product's call is named after its unit and its lhs: (word, word, total) gives the new total. Native
 /// code has one unit.
 inline constexpr const char* kNativeDot = "native_dot";

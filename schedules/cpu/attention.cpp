@@ -1,6 +1,7 @@
 // Attention on the CPU. A task takes some queries of one head through all the keys, a block at a time.
 #include "schedules/common/attention.hpp"
 
+#include "ir/intrinsics.hpp"
 #include "schedules/common/spread.hpp"
 #include "schedules/machine.hpp"
 
@@ -180,7 +181,8 @@ class Task {
     nest_.repeat(slots, [&](const Expr& slot) {
       nest_.for_each(rows, [&](const Coordinates& at) {
         const Expr index = weight_index(at[0], slot);
-        nest_.assign(weights_, index, ir::weight_of(weights_[index], tops(at)));
+        nest_.assign(weights_, index,
+                     ir::call(ir::kDecayCall, Halide::Float(32), {ir::subtract(weights_[index], tops(at))}));
         nest_.assign(totals.array, totals.index(at), ir::add(totals(at), weights_[index]));
       });
     });

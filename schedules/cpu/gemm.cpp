@@ -38,8 +38,11 @@ double Gemm::estimate(const Blocking& b) const {
   const double sums = (b.tile_rows + (c.narrow ? 2 : 0)) * b.tile_vectors,
                loads = b.tile_rows + b.tile_vectors;
   // Loads and loop overhead never hide wholly behind the arithmetic.
-  // LLVM loads ahead for Arm, and spills unless it has registers to spare.
-  const double spills = is_arm() && registers(b) + 2 > target.cpu.vector_registers ? 4 : 0;
+  // LLVM loads ahead for Arm, and spills unless it has registers to spare. With one vector a row, it moves
+  // each sum to a new register at every step.
+  const bool is_crowded = is_arm() ? registers(b) + 2 > target.cpu.vector_registers
+                                   : b.tile_vectors == 1 && 2 * b.tile_rows >= target.cpu.vector_registers;
+  const double spills = is_crowded ? 4 : 0;
   // Rows that may lie in different lines have an address each, and those do not all fit in registers.
   const bool scatters = c.lines && !c.lines->width.is_multiple_of(b.tile_rows);
   const double addresses = scatters ? 0.5 * std::max(0, b.tile_rows - 8) : 0;
@@ -112,6 +115,12 @@ ir::Kernel Gemm::over_tiles(const Blocking& b, const TileBody& body) const {
                        c.batches};
   const std::vector<int> rows_first = {kRows, kColumns, kBatches},
                          columns_first = {kColumns, kRows, kBatches};
+  // The groups of a convolution lie side by side in each pixel, so a thread takes all of them for its rows.
+  const bool has_groups =
+      c.taps > 1 && n.batches > 1 && weight_bytes() * n.batches * n.reduction * n.columns <= 2 * kCacheBytes;
+  const std::vector<int> tasks = has_groups                ? std::vector<int>{kColumns, kBatches, kRows}
+                                 : b.threads_split_columns ? rows_first
+                                                           : columns_first;
   const auto tile = [&](LoopNest& nest, const Coordinates& item) {
     const auto whole = [&] {
       body(nest, item, b.tile_rows, Runs{c.rows, b.tile_rows}.index(item[kRows], 0));
@@ -124,8 +133,7 @@ ir::Kernel Gemm::over_tiles(const Blocking& b, const TileBody& body) const {
   };
   return as_tasks(tiles,
                   {even_block(tiles[kRows], b.block_rows), even_block(tiles[kColumns], b.block_panels), 1},
-                  b.columns_inside ? columns_first : rows_first,
-                  b.threads_split_columns ? rows_first : columns_first, tile, fewest_tasks());
+                  b.columns_inside ? columns_first : rows_first, tasks, tile, fewest_tasks());
 }
 
 void Gemm::store_tile(LoopNest& nest, const Coordinates& item, const Tile& sum, const Expr& first_row) const {

@@ -54,12 +54,17 @@ GeneratedKernel generate_native(const ir::Pipeline& pipeline, const ir::Kernel& 
   Stmt body = lower_prefetches(lowered.body);
   listing << lowered.outline;
 
+  std::set<std::string> only_read;
+  for (const int buffer : lowered.buffers) {
+    if (!lowered.written.contains(buffer))
+      only_read.insert({ir::buffer_name(buffer), ir::words_name(ir::buffer_name(buffer))});
+  }
   NumberTasks numbering;
   body = numbering.mutate(loop_over_lanes(lower_dots(lower_divisions(body))));
   body = For::make("task", ir::counter("first_task"), ir::counter("task_count"), ForType::Serial,
                    Halide::Partition::Never, Halide::DeviceAPI::None, body);
   body = hoist_loop_invariant_values(common_subexpression_elimination(body));
-  body = find_intrinsics(expand_math(body, halide_target(cpu)));
+  body = use_row_pointers(find_intrinsics(expand_math(body, halide_target(cpu))), only_read);
   int words = 0;
   const auto next_word = [&] {
     return Load::make(Halide::UInt(64), "buffers", words++, {}, {}, const_true(), {});

@@ -26,4 +26,11 @@ Stmt loop_over_lanes(const Stmt& body);
 /// and is within 1e-6 of the result. The other functions become calls into libm.
 Stmt expand_math(const Stmt& body, const Halide::Target& target);
 
+/// Where an innermost loop reads single elements from several places of one of these buffers, gives each
+/// place a pointer. LLVM would otherwise add the counter to all their indices in a vector, and take that
+/// apart at every step. The kernel may not write these buffers, as LLVM takes each pointer for memory of its
+/// own.
+/// It comes last, as Halide's passes would drop the pointers for unused.
+Stmt use_row_pointers(const Stmt& body, const std::set<std::string>& buffers);
+
 }  // namespace tilewright::targets

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ir/elementwise.hpp"
+#include "ir/intrinsics.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -58,19 +59,27 @@ Expr exponential(const Expr& argument) {
   return select(ir::less(argument, number(x, kLeast)), number(x, 0), ir::multiply(twice, scale));
 }
 
-/// 1 / (1 + 2^n * 2^f), where n + f = -x / ln 2. At n = 128 the power is infinite, and the result 0.
-Expr sigmoid(const Expr& x) {
-  const Expr t = limited(ir::multiply(x, number(x, -std::numbers::log2e)), -64, 128);
+/// 2^t as 2^n * 2^f, for t from -127, where it is 0, to 128, where it is infinite.
+Expr power_of_two(const Expr& t) {
   // The bias of the exponent comes with the rounding.
-  const Expr shifted = ir::add(t, number(x, kRounder + 127));
-  const Expr f = ir::subtract(t, ir::subtract(shifted, number(x, kRounder + 127)));
-  const Halide::Type bits = x.type().with_code(Halide::Type::UInt);
-  const Expr scale = Halide::reinterpret(x.type(), Halide::reinterpret(bits, shifted) << 23);
+  const Expr shifted = ir::add(t, number(t, kRounder + 127));
+  const Expr f = ir::subtract(t, ir::subtract(shifted, number(t, kRounder + 127)));
+  const Halide::Type bits = t.type().with_code(Halide::Type::UInt);
+  const Expr scale = Halide::reinterpret(t.type(), Halide::reinterpret(bits, shifted) << 23);
   // A least-squares fit on [-0.5, 0.5], within 1.1e-7 of 2^f.
-  const Expr fraction =
-      polynomial(f, {1, 0.693146856, 0.24022238, 0.0555089295, 0.00967169794, 0.00132186725});
-  const Expr one = number(x, 1);
-  return divide(one, ir::add(ir::multiply(fraction, scale), one));
+  return ir::multiply(polynomial(f, {1, 0.693146856, 0.24022238, 0.0555089295, 0.00967169794, 0.00132186725}),
+                      scale);
+}
+
+Expr sigmoid(const Expr& x) {
+  const Expr t = limited(ir::multiply(x, number(x, -std::numbers::log2e)), -64, 128), one = number(x, 1);
+  return divide(one, ir::add(power_of_two(t), one));
+}
+
+/// See ir::kDecayCall.
+Expr decay(const Expr& x) {
+  const Expr t = ir::multiply(x, number(x, std::numbers::log2e)), least = number(x, -127);
+  return power_of_two(select(ir::less(least, t), t, least));
 }
 
 /// From its series near zero, where the exponential would cancel.
@@ -144,8 +153,11 @@ Expr expanded(const Call& call) {
     const Expr negated = ir::multiply(call.args[0], number(&call, -1)), one = number(&call, 1);
     return divide(one, ir::add(Call::make(call.type, "exp", {negated}, Call::PureExtern), one));
   }
-  static const std::map<std::string, Expr (*)(const Expr&)> kExpansions = {
-      {"exp", exponential}, {"sigmoid", sigmoid}, {"tanh", hyperbolic_tangent}, {"erf", error_function}};
+  static const std::map<std::string, Expr (*)(const Expr&)> kExpansions = {{"exp", exponential},
+                                                                           {ir::kDecayCall, decay},
+                                                                           {"sigmoid", sigmoid},
+                                                                           {"tanh", hyperbolic_tangent},
+                                                                           {"erf", error_function}};
   if (!single || !kExpansions.contains(name))
     return Call::make(call.type, single ? name + "f" : name, call.args, Call::PureExtern);
   const std::string argument = unique_name('x');
