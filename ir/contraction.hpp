@@ -81,6 +81,8 @@ struct Contraction {
   std::optional<DerivedWeights> derived;
   /// See StorageOptions::shared_panel.
   bool weights_are_shared = false;
+  /// Whether float32 weights are to be packed as float16, which holds them exactly.
+  bool packs_halves = false;
   std::function<Store(const Expr& sum, const Expr& batch, const Expr& row, const Expr& column)> finish;
   /// Whether `lhs` tests for padding or converts its elements, and `stage_lhs` can spare it that.
   bool lhs_is_costly = false;

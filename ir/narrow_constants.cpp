@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -37,6 +39,25 @@ DType narrowest_dtype(const Tensor& constant) {
   const bool narrows =
       constant.dtype() == DType::Int64 && std::ranges::all_of(constant.values<int64_t>(), fits);
   return narrows ? DType::Int32 : constant.dtype();
+}
+
+bool holds_only_halves(const Tensor& constant) {
+  constexpr int64_t kSmallest = 1 << 17;
+  constexpr size_t kRun = 256;
+  if (constant.dtype() != DType::Float32 || constant.size() < kSmallest) return false;
+  // A half has 13 bits less, and is a multiple of 2^-24, which is the step of a float32 between 0.5 and 1.
+  const auto is_half = [](float value) {
+    const float size = std::abs(value), small = std::min(size, 0x1p-14F);
+    return static_cast<int>((std::bit_cast<uint32_t>(value) & 0x1FFFU) == 0) &
+           static_cast<int>(size <= 65504) & static_cast<int>((small + 0.5F) - 0.5F == small);
+  };
+  std::span<const float> values = constant.values<float>();
+  for (; values.size() >= kRun; values = values.subspan(kRun)) {
+    int all = 1;
+    for (const float value : values.first<kRun>()) all &= is_half(value);
+    if (all == 0) return false;
+  }
+  return std::ranges::all_of(values, is_half);
 }
 
 bool spans_a_byte(const Tensor& constant, size_t axis) {
@@ -89,6 +110,7 @@ std::optional<NarrowConstant> narrow_constant(const Graph& graph, ValueId value)
 std::string narrowness_key(const Tensor& constant) {
   if (const DType narrowest = narrowest_dtype(constant); narrowest != constant.dtype())
     return fmt::format("/{}", 8 * size_of(narrowest));
+  if (holds_only_halves(constant)) return "/halves";
   std::string key;
   for (size_t axis = 0; constant.dtype() == DType::Int16 && axis < constant.shape().size(); ++axis) {
     if (spans_a_byte(constant, axis)) key += fmt::format("/bytes{}", axis);

@@ -13,6 +13,10 @@ namespace tilewright::ir {
 /// multiplications, and the int16 weights of a quantised layer mostly fit a byte.
 DType narrowest_dtype(const Tensor& constant);
 
+/// Whether a float32 constant is large, and float16 holds each of its values exactly, as for a model that was
+/// trained or published in float16.
+bool holds_only_halves(const Tensor& constant);
+
 /// Whether, in each slice of an int16 constant across `axis`, the values and 0 lie within 256 neighbouring
 /// numbers.
 bool spans_a_byte(const Tensor& constant, size_t axis);

@@ -26,6 +26,8 @@ struct StorageOptions {
   /// If not 0, a constant rhs is packed in panels of this many columns whatever the config, so that several
   /// kernels share it.
   int shared_panel = 0;
+  /// Whether weights that `holds_only_halves` may be stored as float16, at any precision.
+  bool narrows_weights = false;
 };
 
 /// Keeps the list of buffers that a workload's kernels use, and inlines the nodes around its anchor.

@@ -15,7 +15,8 @@ int add_weights(Operands& operands, const Contraction& c, const WeightPacking& p
   if (c.derived)
     return add_derived(operands, {c.derived->mixing, c.weights, c.derived->scales}, c.operand, packing,
                        row_length);
-  return operands.add_weights(c.operand, packing.batches * packing.blocks(), row_length,
+  return operands.add_weights(c.packs_halves ? DType::Float16 : c.operand, packing.batches * packing.blocks(),
+                              row_length,
                               [weights = c.weights, packing] { return Recipe{weights(), packing}; });
 }
 

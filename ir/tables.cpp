@@ -43,8 +43,9 @@ std::optional<Expr> table_element(Operands& operands, ValueId value, const Coord
     if (width == 1)
       return operands.add_constant(operands.stored_as(type.dtype), constant->size(),
                                    [=] { return *constant; });
-    return operands.add_weights(type.dtype, packing.blocks(), int64_t{depth} * width,
-                                [=] { return Recipe{matrix(), packing}; });
+    const bool packs_halves = operands.options().narrows_weights && holds_only_halves(*constant);
+    return operands.add_weights(packs_halves ? DType::Float16 : type.dtype, packing.blocks(),
+                                int64_t{depth} * width, [=] { return Recipe{matrix(), packing}; });
   });
   return operands.load_row(buffer, at[0] / width, depth * width, at[1] * width + at[0] % width);
 }

@@ -30,7 +30,10 @@ class Problem {
                   .branches_on_padding = target.is_mobile(),
                   .image_width = target.uses_images() ? target.device.image2d_max_width : 0,
                   .image_height = target.device.image2d_max_height,
-                  .shared_panel = workload.shares_weights ? shared_panel(target) : 0}},
+                  .shared_panel = workload.shares_weights ? shared_panel(target) : 0,
+                  // Variants share the weights as the model has them.
+                  .narrows_weights = !target.is_gpu() && !target.keeps_sources &&
+                                     (target.cpu.has("f16c") || target.cpu.has("arm_fp16"))}},
                 target) {}
 
   /// Of the stage that the operands have turned to.

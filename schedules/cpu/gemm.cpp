@@ -14,6 +14,32 @@ namespace {
 
 /// The part of a core's second-level cache that one operand may count on.
 constexpr int64_t kCacheBytes = int64_t{192} << 10;
+
+/// A few rows wait for their weights to come from memory. Kernels that share weights must store them alike.
+bool gains_from_halves(const ir::Contraction& c, const ir::Operands& operands) {
+  constexpr int kFewRows = 8;
+  return operands.options().narrows_weights && !c.half_storage && c.weights && !c.narrow && !c.derived &&
+         c.taps == 1 && (c.weights_are_shared || c.rows.most() <= kFewRows) &&
+         ir::holds_only_halves(c.weights().values);
+}
+
+/// Intel's cores convert halves on the units that multiply, so for many rows they are widened into scratch
+/// first.
+Gemm with_half_weights(Gemm gemm, ir::Operands& operands) {
+  constexpr int64_t kManyRows = 64, kMostWidened = 1 << 22;
+  ir::Contraction& c = gemm.c;
+  c.packs_halves = true;
+  if (gemm.n.rows < kManyRows || (c.batches * c.depth * c.columns).most() > kMostWidened) return gemm;
+  const int width = ir::shared_width(operands, gemm.n.columns), last = ceil_div(gemm.n.columns, width) - 1;
+  c.rhs = [=, stored = ir::pack_rhs(operands, c, width, c.depth, c.depth)](
+              const Expr& batch, const Expr& column, const Expr&, const Expr& k) {
+    return stored.at(batch, Halide::min(column / width, last), k, column % width);
+  };
+  c.rhs_takes_any_column = true;
+  c.weights = nullptr;
+  return gemm;
+}
+
 }  // namespace
 
 Space<Blocking> Gemm::space() const {
@@ -92,6 +118,8 @@ Kernels Gemm::build(const Blocking& b, ir::Operands& operands) const {
   if (c.stage_lhs && c.operand == DType::Int16 && c.result == DType::Int32 &&
       target.cpu.platform.starts_with("x86"))
     return Gemm{{ir::in_pairs(c), target}}.build(b, operands);
+  if (!c.packs_halves && gains_from_halves(c, operands))
+    return with_half_weights(*this, operands).build(b, operands);
   if (!c.lhs_is_costly) {
     const ir::PackedRhs rhs = ir::pack_rhs(operands, c, lanes() * b.tile_vectors, c.depth, c.reduction());
     return after_packing(
