@@ -23,24 +23,34 @@ bool gains_from_halves(const ir::Contraction& c, const ir::Operands& operands) {
          ir::holds_only_halves(c.weights().values);
 }
 
-/// Intel's cores convert halves on the units that multiply, so for many rows they are widened into scratch
-/// first.
-Gemm with_half_weights(Gemm gemm, ir::Operands& operands) {
-  constexpr int64_t kManyRows = 64, kMostWidened = 1 << 22;
-  ir::Contraction& c = gemm.c;
-  c.packs_halves = true;
-  if (gemm.n.rows < kManyRows || (c.batches * c.depth * c.columns).most() > kMostWidened) return gemm;
-  const int width = ir::shared_width(operands, gemm.n.columns), last = ceil_div(gemm.n.columns, width) - 1;
+/// Unpacking integers takes instructions from every tile, and so does converting halves on Intel's cores. For
+/// many rows it costs less to do that once, into scratch.
+bool widens_ahead(const Gemm& gemm) {
+  constexpr int64_t kManyRows = 48, kMostWidened = 1 << 22;
+  const ir::Contraction& c = gemm.c;
+  return (c.packs_halves || (c.narrow && !c.is_coarse)) && c.weights && c.taps == 1 &&
+         gemm.n.rows >= kManyRows && (c.batches * c.depth * c.columns).most() <= kMostWidened;
+}
+
+/// The same with a rhs that is no constant, but is worked out from the stored weights.
+ir::Contraction widened(ir::Contraction c, ir::Operands& operands) {
+  constexpr int kPanel = 16;
+  const int columns = c.columns.typical();
+  const int width = c.weights_are_shared ? ir::shared_width(operands, columns) : kPanel,
+            last = ceil_div(columns, width) - 1;
   c.rhs = [=, stored = ir::pack_rhs(operands, c, width, c.depth, c.depth)](
               const Expr& batch, const Expr& column, const Expr&, const Expr& k) {
     return stored.at(batch, Halide::min(column / width, last), k, column % width);
   };
   c.rhs_takes_any_column = true;
   c.weights = nullptr;
-  return gemm;
+  c.narrow.reset();
+  return c;
 }
 
 }  // namespace
+
+bool Gemm::unpacks() const { return c.narrow && !widens_ahead(*this); }
 
 Space<Blocking> Gemm::space() const {
   const int vectors = ceil_div(n.columns, lanes());
@@ -61,7 +71,7 @@ Refusal Gemm::refusal(const Blocking& b) const {
 
 double Gemm::estimate(const Blocking& b) const {
   // Unpacking a vector of narrow weights takes four instructions, some of which other units run.
-  const double sums = (b.tile_rows + (c.narrow ? 2 : 0)) * b.tile_vectors,
+  const double sums = (b.tile_rows + (unpacks() ? 2 : 0)) * b.tile_vectors,
                loads = b.tile_rows + b.tile_vectors;
   // Loads and loop overhead never hide wholly behind the arithmetic.
   // LLVM loads ahead for Arm, and spills unless it has registers to spare. With one vector a row, it moves
@@ -88,7 +98,8 @@ double Gemm::estimate(const Blocking& b) const {
 Blocking Gemm::with_blocks(Blocking b) const {
   const Space<Blocking> all = space();
   const int64_t line_bytes = n.reduction * size_of(c.operand);
-  const bool weights_stay_cached = weight_bytes() * n.reduction * n.columns <= kCacheBytes;
+  const bool weights_stay_cached =
+      (widens_ahead(*this) ? 4 : weight_bytes()) * n.reduction * n.columns <= kCacheBytes;
   // With small weights each row tile sweeps all of them. Otherwise a block of rows stays cached, and each
   // panel of weights is fetched once for it.
   b.block_rows =
@@ -118,8 +129,12 @@ Kernels Gemm::build(const Blocking& b, ir::Operands& operands) const {
   if (c.stage_lhs && c.operand == DType::Int16 && c.result == DType::Int32 &&
       target.cpu.platform.starts_with("x86"))
     return Gemm{{ir::in_pairs(c), target}}.build(b, operands);
-  if (!c.packs_halves && gains_from_halves(c, operands))
-    return with_half_weights(*this, operands).build(b, operands);
+  if (!c.packs_halves && gains_from_halves(c, operands)) {
+    Gemm in_halves = *this;
+    in_halves.c.packs_halves = true;
+    return in_halves.build(b, operands);
+  }
+  if (widens_ahead(*this)) return Gemm{{widened(c, operands), target}}.build(b, operands);
   if (!c.lhs_is_costly) {
     const ir::PackedRhs rhs = ir::pack_rhs(operands, c, lanes() * b.tile_vectors, c.depth, c.reduction());
     return after_packing(

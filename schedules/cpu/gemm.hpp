@@ -37,6 +37,8 @@ struct Gemm : Product {
   double weight_bytes() const {
     return c.narrow ? c.narrow->bits / 8.0 : static_cast<double>(size_of(c.operand));
   }
+  /// Whether each tile unpacks narrow weights for itself.
+  bool unpacks() const;
   bool is_arm() const { return target.cpu.platform.starts_with("arm"); }
   int row_tiles(const Blocking& b) const { return ceil_div(n.rows, b.tile_rows); }
   int panels(const Blocking& b) const { return ceil_div(n.columns, lanes() * b.tile_vectors); }
@@ -53,7 +55,7 @@ struct Gemm : Product {
   /// Integers need one more, as they have no fused multiply-add. Narrow weights have their words and scales.
   int registers(const Blocking& b) const {
     return (b.tile_rows + (b.tile_rows > 1 ? 1 : 0)) * b.tile_vectors + (is_float(c.operand) ? 1 : 2) +
-           (c.narrow ? 2 * b.tile_vectors : 0);
+           (unpacks() ? 2 * b.tile_vectors : 0);
   }
 
   Refusal refusal(const Blocking& b) const;

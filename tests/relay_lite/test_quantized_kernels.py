@@ -95,7 +95,7 @@ def test_one_package_serves_every_number_of_rows(target):
         m.scales(24),
         m.integers(np.uint8, 24),
     )
-    assert tw.check(tw.load(m.serialized(free_axis=0), shapes={x: ((1, 40), 64)}), target).problems == []
+    assert tw.check(tw.load(m.serialized(free_axis=0), shapes={x: ((1, 70), 64)}), target).problems == []
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
