@@ -35,8 +35,8 @@ int registers_of(const GroupTile& tile, const PanelSteps& steps, const Machine& 
   const auto holding = [&](int values) {
     return c.unpacks_words ? 4 * values : ceil_div(values, c.half_products ? 2 : 1);
   };
-  const int sums = tile.sums() * static_cast<int>(size_of(c.result)) / 4 +
-                   (c.half_products && !tile.takes_dots() ? holding(tile.sums()) : 0);
+  const int sums =
+      tile.sums() * static_cast<int>(size_of(c.result)) / 4 + (c.half_products ? holding(tile.sums()) : 0);
   const int terms = steps.depth * (steps.spans_taps ? c.tap_width : 1);
   const int weights = machine.hoists_loads ? holding(terms * tile.tile_vectors * tile.lanes)
                       : c.unpacks_words    ? 12
