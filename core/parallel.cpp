@@ -7,6 +7,7 @@
 #include <exception>
 #include <future>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -32,8 +33,11 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
     }
   };
   std::vector<std::thread> helpers;
-  for (int64_t thread = 1; thread < std::min<int64_t>(count, available_cores()); ++thread)
-    helpers.emplace_back(work);
+  try {
+    for (int64_t thread = 1; thread < std::min<int64_t>(count, available_cores()); ++thread)
+      helpers.emplace_back(work);
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that started do it all.
+  }
   work();
   for (std::thread& helper : helpers) helper.join();
   if (failure) std::rethrow_exception(failure);

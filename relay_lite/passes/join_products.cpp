@@ -77,14 +77,16 @@ std::optional<int> lhs_feeder(const Joiner& joiner, int index, const Node& ancho
   return is_read_once ? joiner.feeder(lhs, {index}) : std::nullopt;
 }
 
-/// The group's anchor, if it is a MatMul of floats by one matrix of weights, and may have just one row.
+/// The group's only anchor, if it may multiply one row and its lhs comes from another group.
 const Node* product_of_a_row(const Joiner& joiner, int index) {
   const Graph& graph = joiner.graph();
   const Node* node = joiner.anchor(index);
   if (node == nullptr || !may_multiply_one_row(graph, *node)) return nullptr;
-  const bool is_first =
-      joiner.has_only(index, [&](const Node& other) { return other.outputs[0] != node->inputs[0]; });
-  return is_first ? node : nullptr;
+  const bool is_alone = joiner.has_only(index, [&](const Node& other) {
+    return &other == node ||
+           (other.outputs[0] != node->inputs[0] && ir::role_of(graph, other) != ir::Role::Anchor);
+  });
+  return is_alone ? node : nullptr;
 }
 
 bool is_norm(const Joiner& joiner, int index) {
@@ -95,13 +97,24 @@ bool is_norm(const Joiner& joiner, int index) {
   return is_arithmetic && ir::is_made_by_rows(own, own.outputs()[0].value);
 }
 
+/// The product with the norm that `feeder` is, or that it flattens the rows of, as exporters do.
+Joiner::Members with_norm(const Joiner& joiner, int feeder, int product) {
+  Joiner::Members members = {feeder, product};
+  const Node& maker = joiner.graph().nodes()[joiner.group(feeder).nodes.back()];
+  const std::optional<int> norm =
+      ir::regroups_rows(joiner.graph(), maker) ? joiner.feeder(maker.inputs[0], members) : feeder;
+  if (!norm || !is_norm(joiner, *norm)) return {};
+  members.insert(*norm);
+  return members;
+}
+
 }  // namespace
 
 bool may_multiply_one_row(const Graph& graph, const Node& node) {
   if (!is_any_of<ops::MatMul>(node.op) || ir::role_of(graph, node) != ir::Role::Anchor) return false;
   const TensorType &lhs = graph.type(node.inputs[0]), &rhs = graph.type(node.inputs[1]);
   const bool has_weights = graph.value(node.inputs[1]).constant || ir::narrow_constant(graph, node.inputs[1]);
-  return has_weights && lhs.dtype == DType::Float32 && rhs.shape.back() > 1 &&
+  return has_weights && lhs.dtype == DType::Float32 && lhs.shape.back() > 1 && rhs.shape.back() > 1 &&
          element_count(rhs.shape) == lhs.shape.back() * rhs.shape.back() &&
          lhs.sizes().product().least() <= lhs.shape.back();
 }
@@ -143,18 +156,9 @@ std::vector<Group> join_prologues(const Graph& graph, std::vector<Group> groups)
   };
   return joiner.run([&](int last) -> Joiner::Members {
     if (const Node* node = product_of_a_row(joiner, last)) {
-      Joiner::Members members = {last};
-      std::optional<int> first = lhs_feeder(joiner, last, *node);
-      if (first && is_short(*first)) return {*first, last};
-      // Exporters flatten the rows of a dense layer.
-      if (const Node& maker = graph.nodes()[std::max(0, graph.value(node->inputs[0]).producer)];
-          first && ir::regroups_rows(graph, maker)) {
-        members.insert(*first);
-        first = joiner.feeder(maker.inputs[0], members);
-      }
-      if (!first || !is_norm(joiner, *first)) return {};
-      members.insert(*first);
-      return members;
+      const std::optional<int> first = lhs_feeder(joiner, last, *node);
+      if (!first) return {};
+      return is_short(*first) ? Joiner::Members{*first, last} : with_norm(joiner, *first, last);
     }
     const Node* node = weighted_anchor(joiner, last);
     if (node == nullptr) return {};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <system_error>
+#include "core/error.hpp"
 #include "core/timing.hpp"
 #include "runtime/native/cores.hpp"
 
@@ -52,6 +54,9 @@ ThreadPool::ThreadPool(int threads, const std::vector<int>& cores) : shares_(std
         serve(thread);
       });
     }
+  } catch (const std::system_error&) {
+    stop();
+    throw DeviceError("cannot start {} threads: out of host memory, or at the limit of threads", threads);
   } catch (...) {
     stop();
     throw;

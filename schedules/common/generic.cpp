@@ -33,8 +33,8 @@ int64_t most_workers(const ir::Rows& rows, const Target& target) {
 }
 
 Space<Spread> row_space(const ir::Rows& rows, const Target& target) {
-  const Space<Spread> space = spread_space("", target, rows.element_bytes,
-                                           (rows.columns == 1 ? rows.length : rows.columns).typical());
+  Space<Spread> space = spread_space("", target, rows.element_bytes,
+                                     (rows.columns == 1 ? rows.length : rows.columns).typical());
   if (!target.is_gpu()) return space;
   return space.with(
       {{"workers", &Spread::workers, up_to({1, 2, 4, 8, 16, 32, 64, 128, 256}, most_workers(rows, target))}});

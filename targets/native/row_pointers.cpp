@@ -51,11 +51,9 @@ class RowPointers : public IRMutator {
   template <typename Binding>
   auto visit_binding(const Binding* binding) {
     const Expr value = mutate(binding->value);
-    const Expr whole =
-        binding->value.type() == Halide::Int(32) ? substitute(inner_, binding->value) : binding->value;
     std::map<std::string, Expr> inside = inner_;
-    inside[binding->name] = whole;
-    const ScopedValue<std::map<std::string, Expr>> scope(inner_, std::move(inside));
+    inside[binding->name] = written_out(binding->value);
+    const ScopedValue<std::map<std::string, Expr>> scope(inner_, inside);
     return Binding::make(binding->name, value, mutate(binding->body));
   }
   Expr visit(const Let* binding) override { return visit_binding(binding); }
@@ -75,15 +73,22 @@ class RowPointers : public IRMutator {
     return Load::make(load->type, name, index, {}, {}, load->predicate, {});
   }
 
+  /// Without the loop's own lets. Undefined unless it is arithmetic on indices alone.
+  Expr written_out(const Expr& value) const {
+    if (value.type() != Halide::Int(32) || !nodes_in<Load>(value).empty()) return {};
+    const auto is_data = [&](const Variable* variable) {
+      return inner_.contains(variable->name) && !inner_.at(variable->name).defined();
+    };
+    return std::ranges::any_of(nodes_in<Variable>(value), is_data) ? Expr() : substitute(inner_, value);
+  }
+
   /// For a load of one element, or of a pair.
   std::optional<Split> split(const Load& load) const {
     const auto* pair = load.index.as<Ramp>();
     Expr index = pair != nullptr && pair->lanes == 2 && is_const_one(pair->stride) ? pair->base : load.index;
-    if (!buffers_.contains(load.name) || index.type().is_vector()) return std::nullopt;
-    index = substitute(inner_, index);
-    const auto is_inner = [&](const Variable* variable) { return inner_.contains(variable->name); };
-    if (!nodes_in<Load>(index).empty() || std::ranges::any_of(nodes_in<Variable>(index), is_inner))
-      return std::nullopt;
+    if (!buffers_.contains(load.name)) return std::nullopt;
+    index = written_out(index);
+    if (!index.defined()) return std::nullopt;
     const std::optional<Split> parts = split_at(index, loop_.name);
     if (!parts || !expr_uses_var(parts->rest, loop_.name)) return std::nullopt;
     return Split{simplify(parts->start), simplify(parts->rest)};
@@ -91,7 +96,7 @@ class RowPointers : public IRMutator {
 
   const For& loop_;
   const std::set<std::string>& buffers_;
-  /// What the loop's own lets stand for.
+  /// What the loop's own lets stand for, written out.
   std::map<std::string, Expr> inner_;
   /// By buffer, each start with its number.
   std::map<std::string, std::map<Expr, int, IRDeepCompare>> starts_;

@@ -94,7 +94,8 @@ MEGABYTES = 160
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
-    weights = np.ones((MEGABYTES * 250, 1000), np.float32)
+    # No half is 0.1, so the package holds them in float32.
+    weights = np.full((MEGABYTES * 250, 1000), 0.1, np.float32)
     model = save_model(
         folder / "model.onnx", [("MatMul", "dense", ["x", "w"])], [1, len(weights)], {"w": weights}
     )
@@ -141,3 +142,11 @@ def test_the_agent_compiles_where_the_librarys_thread_pool_is_final(tmp_path):
         ["g++", "-std=c++20", "-fsyntax-only", f"-I{tmp_path}", f"-I{ROOT}", *flags, ROOT / "rpc/agent.cpp"],
         check=True,
     )
+
+
+def test_a_run_that_cannot_start_its_threads_says_so(net, tmp_path):
+    """A thread's stack is as large as the limit for stacks, and there is no room for that."""
+    tilewright("compile", *net.arguments, "--target", "cpu", "-o", tmp_path / "net.twp")
+    limits = ["prlimit", f"--stack={8 << 30}", f"--as={4 << 30}"]
+    done = tilewright("bench", tmp_path / "net.twp", "--threads", 2, prefix=limits, status=3)
+    assert "cannot start 2 threads" in done.stderr

@@ -123,6 +123,22 @@ def test_what_reduces_across_the_rows_stays_out_of_the_product(between):
     assert sum(kernel.variant == 0 for kernel in package.kernels) == 2
 
 
+@pytest.mark.parametrize(
+    ("rest", "depth"),
+    [("s = MatMul(n, w) p = Softmax(s) y = MatMul(p, v)", 8), ("y = MatMul(n, w)", 1)],
+    ids=["attention over constant keys", "a row of one element"],
+)
+def test_a_norm_stays_out_of_what_is_no_plain_product(rest, depth):
+    model = model_of(
+        f"(float[1, {depth}] x) => (y) {{ n = LayerNormalization(x, gain, gain) {rest} }}",
+        gain=floats(depth),
+        w=floats(depth, 12),
+        v=floats(12, 8),
+    )
+    package = assert_follows_onnx_runtime(model, {}, [{"x": floats(1, depth)}], "opencl")
+    assert len(package.kernels) == 2
+
+
 def test_a_row_that_local_memory_cannot_hold_gets_a_launch_of_its_own(tmp_path):
     text = "(float[1, 20000] x) => (y) { n = LayerNormalization(x, gain) y = MatMul(n, w) }"
     model = model_of(text, gain=floats(20000), w=floats(20000, 8))

@@ -214,7 +214,7 @@ def test_the_khronos_dot_product_runs_on_intels_runtime(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("target", ["mali", "adreno"])
 def test_words_become_halves_on_intels_runtime(target, tmp_path, monkeypatch):
-    """PoCL has no half arithmetic. The activations are so large that sums of unscaled weights would overflow."""
+    """PoCL has no half arithmetic. Sums of these activations by unscaled weights would overflow."""
     if not INTEL_RUNTIME.exists():
         pytest.skip("the intel-opencl-rt package is not installed")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
