@@ -71,19 +71,19 @@ double load_cycles(const GroupTile& tile, const Machine& machine, double lhs_loa
 /// Of `multiply_words`, which holds its rows' values, the words and scales, and one column's weights.
 StepSize size_of_word_step(const GroupTile& tile, const Machine& machine) {
   const ir::Contraction& c = tile.c;
+  const bool in_half = takes_words_in_half(tile);
   const ir::NarrowMatrix& weights = c.narrow.value();
   const int length = 4 * tile.unroll, words = length / weights.terms(),
             width = tile.tile_vectors * tile.lanes;
-  const double paired = c.half_products && machine.pairs_halves ? 0.5 : 1, halves = c.half_products ? 0.5 : 1;
+  const double paired = in_half && machine.pairs_halves ? 0.5 : 1, halves = in_half ? 0.5 : 1;
   const double lhs_loads = 1.0 * tile.tile_rows * length / PanelSteps(tile).lhs_lanes,
                rhs_loads = tile.tile_vectors * (words + 1);
-  const double unpacking =
-      length * (width * (c.half_products ? 1.5 + paired : 3) + tile.tile_rows * c.lhs_work);
+  const double unpacking = length * (width * (in_half ? 1.5 + paired : 3) + tile.tile_rows * c.lhs_work);
   // Midgard's compiler unpacks all the columns before it multiplies.
-  const int values = (tile.tile_rows + (is_tight(machine) ? width : 1)) * length / (c.half_products ? 2 : 1);
+  const int values = (tile.tile_rows + (is_tight(machine) ? width : 1)) * length / (in_half ? 2 : 1);
   return {1.0 * tile.n.depth / length / (tile.slices * tile.parts),
-          unpacking + tile.sums() * (length * paired + (c.half_products ? 3 : 1)) +
-              kLoad * (lhs_loads + rhs_loads) + kLoop,
+          unpacking + tile.sums() * (length * paired + (in_half ? 3 : 1)) + kLoad * (lhs_loads + rhs_loads) +
+              kLoop,
           load_cycles(tile, machine, lhs_loads, rhs_loads, 0),
           length * (4 * halves * tile.row_threads * tile.tile_rows +
                     weights.bits / 8.0 * width * tile.column_threads),

@@ -28,6 +28,7 @@ void multiply_own_panel(const Group& group, const Tile& sum);
 
 /// The same for narrow weights, where each step is whole words under one scale.
 bool suits_word_loops(const GroupTile& tile);
+bool takes_words_in_half(const GroupTile& tile);
 void multiply_words(const Group& group, const Tile& sum);
 
 /// Midgard holds all of a step's loads at once, in few registers.

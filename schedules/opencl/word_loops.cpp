@@ -32,7 +32,8 @@ class WordLoops {
         tile_(group.tile),
         c_(group.c),
         sum_(sum),
-        type_(Halide::Float(c_.half_products ? 16 : 32)),
+        in_half_(takes_words_in_half(tile_)),
+        type_(Halide::Float(in_half_ ? 16 : 32)),
         bits_(c_.narrow.value().bits),
         terms_(32 / bits_),
         length_(4 * tile_.unroll),
@@ -45,8 +46,7 @@ class WordLoops {
       const Expr step = turn * tile_.slices + group_.slice;
       nest_.when(step < steps, [&] { multiply(step * length_); });
     });
-    if (c_.half_products)
-      nest_.update(sum_, [&](const Coordinates& at) { return sum_(at) * (1 / exponent_.unit); });
+    if (in_half_) nest_.update(sum_, [&](const Coordinates& at) { return sum_(at) * (1 / exponent_.unit); });
   }
 
  private:
@@ -104,12 +104,12 @@ class WordLoops {
       });
       const Tile scales = nest_.hold({{}, tile_.lanes, "scales"}, of_columns(group_.rhs.scale, start));
       Expr zero = of_columns(group_.rhs.zero, start);
-      if (c_.half_products)
+      if (in_half_)
         zero = Halide::cast(type_, Halide::cast<float>(zero + lift()) * exponent_.unit + exponent_.base);
       const Tile zeros = nest_.hold({{}, tile_.lanes, "zeros"}, zero);
       for (int column = 0; column < tile_.lanes; ++column) {
-        const Tile right = c_.half_products ? unpack_halves(words, column, zeros({}, column))
-                                            : unpack_floats(words, column, zeros({}, column));
+        const Tile right = in_half_ ? unpack_halves(words, column, zeros({}, column))
+                                    : unpack_floats(words, column, zeros({}, column));
         nest_.loop(LoopKind::Unrolled, tile_.tile_rows, [&](const Expr& row) {
           add(left, right, row, sum_.index({vector, row}, column), scales({}, column));
         });
@@ -135,6 +135,7 @@ class WordLoops {
   const GroupTile& tile_;
   const ir::Contraction& c_;
   const Tile& sum_;
+  bool in_half_;
   /// Of the factors.
   Halide::Type type_;
   /// Of an integer; the integers of a word; and those of a step.
@@ -151,6 +152,12 @@ bool suits_word_loops(const GroupTile& tile) {
   return c.narrow && c.operand == DType::Float32 && c.taps == 1 && !c.lines && c.lhs_is_packed &&
          length % c.narrow->terms() == 0 && c.narrow->block % length == 0 &&
          c.depth.is_multiple_of(int64_t{length} * tile.parts);
+}
+
+bool takes_words_in_half(const GroupTile& tile) {
+  // One row's time goes into unpacking, which halves speed up only where they come in pairs. Float32 then
+  // rounds less for nothing.
+  return tile.c.half_products && (tile.tile_rows > 1 || machine_of(tile.target).pairs_halves);
 }
 
 void multiply_words(const Group& group, const Tile& sum) {

@@ -220,7 +220,7 @@ def test_words_become_halves_on_intels_runtime(target, tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
     m = cases.Model()
     for bits, zeros in [(4, None), (8, "packed"), *([(4, "packed")] if FULL else [])]:
-        m.outputs.append(cases.matmul_bits(m, m.input(floats(3, 64) * 1000), 64, 21, 32, bits, zeros))
+        m.outputs.append(cases.matmul_bits(m, m.input(floats(301, 64) * 1000), 64, 21, 32, bits, zeros))
     # A window's weights are unpacked one by one. Its four columns are fewer than one load could take.
     weights = m.node("DequantizeLinear", m.integers(np.int8, 4, 16, 2, 1), m.scales(4), axis=0)
     m.output("Conv", m.node("Conv", m.input(floats(1, 3, 5, 4)), floats(16, 3, 1, 1)), weights)
