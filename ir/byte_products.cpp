@@ -79,18 +79,17 @@ bool widens_ahead(const Contraction& whole, bool has_bases) {
 void widen_ahead(Contraction& product, Operands& operands, const Contraction& whole,
                  const WeightPacking& sizes) {
   constexpr int kPanel = 16;
-  const PackedRhs bytes = pack_rhs(operands, product, kPanel, product.depth, product.reduction());
+  const Contraction::Factor bytes = stored_weights(operands, product);
   const WeightPacking one_line{sizes.batches, 1, 1, sizes.columns, kPanel, 1, 1};
   const int bases = operands.add_packed(DType::Int16, one_line.elements(), [=] {
     WeightMatrix matrix{bases_of(whole.weights(), sizes), {}, 0, 1};
     for (int64_t batch = 0; batch < sizes.batches; ++batch) matrix.starts.push_back(batch * sizes.columns);
     return Recipe{matrix, one_line};
   });
-  product.rhs = [=, &operands, words = product.depth](const Expr& batch, const Expr& column, const Expr& tap,
-                                                      const Expr& k) {
+  product.rhs = [=, &operands](const Expr& batch, const Expr& column, const Expr& tap, const Expr& k) {
     const int panels = static_cast<int>(one_line.blocks());
     const Expr panel = Halide::min(column / kPanel, panels - 1);
-    const Expr pair = Halide::cast<int32_t>(bytes.at(batch, panel, tap * words + k, column % kPanel));
+    const Expr pair = Halide::cast<int32_t>(bytes(batch, column, tap, k));
     const Expr base =
         Halide::cast<int32_t>(operands.load(bases, (batch * panels + panel) * kPanel + column % kPanel));
     const Expr first = Halide::cast<int32_t>(Halide::cast<int8_t>(pair)) + base;

@@ -178,8 +178,8 @@ Contraction as_contraction(const Instance& instance) {
     c.lines = lines_of(instance, compute_type(c.operand));
     if (c.lhs_taps > 0 && c.lines) c.lhs_window = lhs_window_of(instance, c.lines->width);
     c.stage_lhs = std::bind_front(stage_lhs, instance);
-    if (!operands.is_input(source) && is_made_by_rows(operands.graph(), source)) {
-      c.lhs_rows = rows_that_make(operands, source);
+    if (!operands.is_input(source)) c.lhs_rows = rows_that_make(operands, source);
+    if (c.lhs_rows) {
       c.lhs_work = std::max(c.lhs_work, 4);
       c.lhs_is_packed = true;
     }

@@ -106,4 +106,14 @@ PackedRhs pack_rhs(Operands& operands, const Contraction& c, int block, const Si
   return packed;
 }
 
+Contraction::Factor stored_weights(Operands& operands, const Contraction& c) {
+  constexpr int kPanel = 16;
+  const int width = c.weights_are_shared ? shared_width(operands, whole(c.columns)) : kPanel;
+  return [width, last = ceil_div(whole(c.columns), width) - 1, depth = c.depth,
+          stored = pack_rhs(operands, c, width, c.depth, c.reduction())](
+             const Expr& batch, const Expr& column, const Expr& tap, const Expr& k) {
+    return stored.at(batch, Halide::min(column / width, last), tap * depth + k, column % width);
+  };
+}
+
 }  // namespace tilewright::ir

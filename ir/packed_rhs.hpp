@@ -26,4 +26,8 @@ int shared_width(const Operands& operands, int columns);
 PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, const Size& padded_depth,
                    const Size& steps);
 
+/// Packs constant weights, and reads them for a kernel that widens them into scratch. It takes any column, as
+/// Contraction::rhs_takes_any_column says.
+Contraction::Factor stored_weights(Operands& operands, const Contraction& contraction);
+
 }  // namespace tilewright::ir

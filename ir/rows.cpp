@@ -84,8 +84,10 @@ Rows as_rows(const Instance& instance) {
 
 bool is_made_by_rows(const Graph& graph, ValueId value) { return composed_rows(graph, value).has_value(); }
 
-Rows rows_that_make(Operands& operands, ValueId value) {
-  const auto own = std::make_shared<const Composed>(composed_rows(operands.graph(), value).value());
+std::optional<Rows> rows_that_make(Operands& operands, ValueId value) {
+  std::optional<Composed> found = composed_rows(operands.graph(), value);
+  if (!found) return std::nullopt;
+  const auto own = std::make_shared<const Composed>(std::move(*found));
   Rows rows = as_rows({&operands, &own->first, &own->second});
   rows.owner = own;
   rows.column_axes.clear();

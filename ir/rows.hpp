@@ -36,9 +36,9 @@ struct Rows {
 Rows as_rows(const Instance& instance);
 
 /// Whether the nodes up to the one that makes `value` reduce along its last axis alone, and keep that axis,
-/// as a norm does. A Reshape may then regroup the rows. The second gives those nodes, with the rows counted
-/// in the order of the other axes.
+/// as a norm does. A Reshape may then regroup the rows. The second gives those nodes if so, with the rows
+/// counted in the order of the other axes.
 bool is_made_by_rows(const Graph& graph, ValueId value);
-Rows rows_that_make(Operands& operands, ValueId value);
+std::optional<Rows> rows_that_make(Operands& operands, ValueId value);
 
 }  // namespace tilewright::ir

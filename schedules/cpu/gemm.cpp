@@ -34,14 +34,7 @@ bool widens_ahead(const Gemm& gemm) {
 
 /// The same with a rhs that is no constant, but is worked out from the stored weights.
 ir::Contraction widened(ir::Contraction c, ir::Operands& operands) {
-  constexpr int kPanel = 16;
-  const int columns = c.columns.typical();
-  const int width = c.weights_are_shared ? ir::shared_width(operands, columns) : kPanel,
-            last = ceil_div(columns, width) - 1;
-  c.rhs = [=, stored = ir::pack_rhs(operands, c, width, c.depth, c.depth)](
-              const Expr& batch, const Expr& column, const Expr&, const Expr& k) {
-    return stored.at(batch, Halide::min(column / width, last), k, column % width);
-  };
+  c.rhs = ir::stored_weights(operands, c);
   c.rhs_takes_any_column = true;
   c.weights = nullptr;
   c.narrow.reset();
