@@ -60,9 +60,7 @@ std::vector<bool> shifts_exponents(const Graph& graph) {
     const auto* unary = std::get_if<ops::Unary>(&op);
     const auto* binary = std::get_if<ops::Binary>(&op);
     // A length is compared with positions, and a mask only with one number.
-    const auto is_scalar = [&](ValueId input) {
-      return graph.value(input).constant && graph.value(input).constant->size() == 1;
-    };
+    const auto is_scalar = [&](ValueId input) { return graph.value(input).is_literal(); };
     if (binary != nullptr && binary->kind >= ops::BinaryKind::Equal &&
         std::ranges::none_of(node->inputs, is_scalar))
       continue;

@@ -94,9 +94,7 @@ class Stretch {
     return std::ranges::count_if(node.inputs, [&](ValueId input) { return values_.contains(input); });
   }
 
-  bool is_number(ValueId value) const {
-    return graph_.value(value).constant && graph_.value(value).constant->size() == 1;
-  }
+  bool is_number(ValueId value) const { return graph_.value(value).is_literal(); }
 
   const Graph& graph_;
   std::set<ValueId> values_;

@@ -313,7 +313,7 @@ Store Operands::store(int buffer, const Expr& address, const Expr& value) const 
 
 Expr Operands::load_value(ValueId value, const Coordinates& coordinates) {
   if (const auto& constant = graph().value(value).constant) {
-    if (constant->size() == 1) return literal(*constant);
+    if (graph().value(value).is_literal()) return literal(*constant);
     if (!buffer_of_.contains(value)) {
       buffer_of_[value] =
           add_constant(narrowest_dtype(*constant), constant->size(), [values = *constant] { return values; });

@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include <map>
 #include "ir/narrow_constants.hpp"
 #include "ir/role.hpp"
 #include "ops/graph_json.hpp"
@@ -66,15 +66,7 @@ Workload bundled(Workload first, const Workload& second) {
   for (const Port& input : second.graph.inputs())
     copies[input.value] =
         graph.add_input(fmt::format("input{}", graph.inputs().size()), second.graph.type(input.value));
-  for (const Node& node : second.graph.nodes()) {
-    std::vector<ValueId> inputs;
-    for (const ValueId input : node.inputs) {
-      if (!copies.contains(input))
-        copies[input] = graph.add_constant(second.graph.value(input).constant.value());
-      inputs.push_back(copies[input]);
-    }
-    copies[node.outputs[0]] = graph.add_node(node.op, inputs, node.layers)[0];
-  }
+  for (const Node& node : second.graph.nodes()) graph.add_copy(second.graph, node, copies);
   graph.add_output(fmt::format("output{}", graph.outputs().size()),
                    copies.at(second.graph.outputs()[0].value));
   first.inputs.insert(first.inputs.end(), second.inputs.begin(), second.inputs.end());
@@ -121,8 +113,7 @@ std::string workload_key(const Workload& workload) {
       if (const auto& constant = graph.value(input).constant; constant && names[input].empty()) {
         names[input] = fmt::format("c{}", next++);
         key += fmt::format("{}={}", names[input], to_string(constant->type()));
-        // A single value becomes a literal in the code.
-        if (constant->size() == 1) key += fmt::format("{:02x}", fmt::join(constant->bytes(), ""));
+        if (graph.value(input).is_literal()) key += fmt::format("{:02x}", fmt::join(constant->bytes(), ""));
         key += ir::narrowness_key(*constant);
         key += ';';
       }

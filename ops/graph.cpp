@@ -72,6 +72,19 @@ std::vector<ValueId> Graph::add_node(Op op, std::vector<ValueId> inputs, std::ve
   return outputs;
 }
 
+std::vector<ValueId> Graph::add_copy(const Graph& source, const Node& node,
+                                     std::map<ValueId, ValueId>& copies) {
+  std::vector<ValueId> inputs;
+  for (const ValueId input : node.inputs) {
+    if (!copies.contains(input)) copies[input] = add_constant(source.value(input).constant.value());
+    inputs.push_back(copies[input]);
+  }
+  std::vector<ValueId> outputs = add_node(node.op, std::move(inputs), node.layers);
+  for (size_t position = 0; position < outputs.size(); ++position)
+    copies[node.outputs[position]] = outputs[position];
+  return outputs;
+}
+
 void Graph::add_output(std::string name, ValueId value) {
   expect_new_name(outputs_, name, "outputs");
   if (value < 0 || value >= std::ssize(values_))

@@ -21,6 +21,9 @@ struct Value {
   std::optional<Tensor> constant;
   /// The index in Graph::nodes() of the node that computes it; -1 for inputs and constants.
   int producer = -1;
+
+  /// A constant of one element. Kernels have it in their code, and every other value in a buffer.
+  bool is_literal() const { return constant && constant->size() == 1; }
 };
 
 /// A layer of the user's model, such as {"stem", "Conv"}.
@@ -83,6 +86,9 @@ class Graph {
   ValueId add_constant(Tensor tensor, std::string name = {});
   /// Applies the shape rule and returns the outputs. A misfit is an InputError that starts with the layer.
   std::vector<ValueId> add_node(Op op, std::vector<ValueId> inputs, std::vector<Layer> layers = {});
+  /// Adds a node of another graph, with any of its constants that `copies` lacks. `copies` maps that graph's
+  /// values to this one's, and gains the node's outputs.
+  std::vector<ValueId> add_copy(const Graph& source, const Node& node, std::map<ValueId, ValueId>& copies);
   void add_output(std::string name, ValueId value);
   /// Drops the outputs after the first `count`. The nodes stay.
   void keep_outputs(size_t count) { outputs_.resize(count); }

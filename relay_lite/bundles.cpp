@@ -30,7 +30,7 @@ bool meet(const std::vector<View>& some, const std::vector<View>& others) {
 }
 
 size_t arguments_of(const Graph& graph) {
-  const auto is_buffer = [](const Value& value) { return value.constant && value.constant->size() > 1; };
+  const auto is_buffer = [](const Value& value) { return value.constant && !value.is_literal(); };
   return graph.inputs().size() + graph.outputs().size() + std::ranges::count_if(graph.values(), is_buffer);
 }
 

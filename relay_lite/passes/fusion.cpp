@@ -50,7 +50,7 @@ class Fuser {
       group.has_anchor |= member.role == Role::Anchor;
       group.reads.erase(node.outputs[0]);
       for (const ValueId input : node.inputs) {
-        if (is_argument(input)) group.reads.insert(input);
+        if (!graph_.value(input).is_literal()) group.reads.insert(input);
       }
     }
     std::vector<Group> groups;
@@ -73,9 +73,6 @@ class Fuser {
     double size = 0;
   };
 
-  bool is_argument(ValueId value) const {
-    return !graph_.value(value).constant || graph_.value(value).constant->size() > 1;
-  }
   Size size(ValueId value) const { return graph_.type(value).sizes().product(); }
 
   bool stands_alone(const Node& node, Role role) const {
@@ -176,17 +173,7 @@ Graph graph_of(const Graph& graph, const Group& group) {
   for (const ValueId input : group.inputs)
     mapping[input] = result.add_input("input" + std::to_string(result.inputs().size()), graph.type(input));
   std::vector<ValueId> outputs;
-  for (const int index : group.nodes) {
-    const Node& node = graph.nodes()[index];
-    std::vector<ValueId> inputs;
-    for (const ValueId input : node.inputs) {
-      if (!mapping.contains(input)) mapping[input] = result.add_constant(graph.value(input).constant.value());
-      inputs.push_back(mapping[input]);
-    }
-    outputs = result.add_node(node.op, inputs, node.layers);
-    for (size_t position = 0; position < outputs.size(); ++position)
-      mapping[node.outputs[position]] = outputs[position];
-  }
+  for (const int index : group.nodes) outputs = result.add_copy(graph, graph.nodes()[index], mapping);
   for (const ValueId output : outputs)
     result.add_output("output" + std::to_string(result.outputs().size()), output);
   return result;

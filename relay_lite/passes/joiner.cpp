@@ -78,7 +78,7 @@ bool Joiner::fits(const Members& members) const {
   size_t arguments = whole.inputs.size();
   for (const int node : whole.nodes) {
     arguments += std::ranges::count_if(graph_.nodes()[node].inputs, [&](ValueId input) {
-      return graph_.value(input).constant && graph_.value(input).constant->size() > 1;
+      return graph_.value(input).constant && !graph_.value(input).is_literal();
     });
   }
   return arguments <= kMostArguments && whole.nodes.size() <= kMostJoinedNodes;
