@@ -229,9 +229,9 @@ Term tile(Term x, int64_t axis, Term repeats) {
 }
 
 Term depth_to_space(Term x, int64_t block, bool channel_major) {
-  if (x.rank() != 4 || block < 1 || x.extent(1) % block != 0 || x.extent(1) / block % block != 0)
+  if (x.rank() != 4 || block < 1 || block > INT32_MAX || (x.size(1) % (block * block)).least() > 0)
     throw InputError("the channels of {} do not make blocks of {} by {}", to_string(x.type()), block, block);
-  const int64_t channels = x.extent(1) / block / block;
+  const Size channels = x.size(1) / (block * block);
   const Size batch = x.type().is_bounded() ? x.size(0) : -1, height = x.size(2), width = x.size(3);
   const Term blocks =
       channel_major
@@ -246,8 +246,8 @@ Term space_to_depth(Term x, int64_t block) {
   const Size batch = x.type().is_bounded() ? x.size(0) : -1, height = x.size(2) / block,
              width = x.size(3) / block;
   const Term blocks =
-      transpose(reshape(x, {batch, x.extent(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});
-  return reshape(blocks, {batch, x.extent(1) * block * block, height, width});
+      transpose(reshape(x, {batch, x.size(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});
+  return reshape(blocks, {batch, x.size(1) * block * block, height, width});
 }
 
 }  // namespace tilewright::build
