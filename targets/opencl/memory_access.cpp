@@ -54,6 +54,40 @@ bool is_one_access(const Place& place) {
   return place.dense && place.array.space != Space::Private && is_vector_width(place.lanes);
 }
 
+/// NVIDIA's driver moves the halves of `vloada_half4` and its kin one by one, so there they go as a vector of
+/// bits.
+bool moves_halves_as_bits(const Source& source, const Place& place) {
+  return converts_half(source, place.array) && place.aligned && place.array.space == Space::Global &&
+         !source.keeps_loops();
+}
+
+std::string define_halves_load(Source& source, int lanes) {
+  source.require(fmt::format(R"(float{0} load_half{0}(__global const half* from) {{
+#ifdef __NV_CL_C_VERSION
+  const ushort{0} bits = *(__global const ushort{0}*)from;
+  return vload_half{0}(0, (const half*)&bits);
+#else
+  return vloada_half{0}(0, from);
+#endif
+}})",
+                             lanes));
+  return fmt::format("load_half{}", lanes);
+}
+
+std::string define_halves_store(Source& source, int lanes) {
+  source.require(fmt::format(R"(void store_half{0}(float{0} value, __global half* to) {{
+#ifdef __NV_CL_C_VERSION
+  ushort{0} bits;
+  vstore_half{0}(value, 0, (half*)&bits);
+  *(__global ushort{0}*)to = bits;
+#else
+  vstorea_half{0}(value, 0, to);
+#endif
+}})",
+                             lanes));
+  return fmt::format("store_half{}", lanes);
+}
+
 const char* image_suffix(const Source& source, const Array& array) {
   return array.type.bits() == 16 && source.half_arithmetic() ? "h" : "f";
 }
@@ -104,6 +138,8 @@ std::optional<std::string> read_whole(Source& source, const Place& place) {
   if (place.lanes == 1) return read_lane(source, place, 0);
   if (auto whole = vector_element(source, place)) return whole;
   if (!is_one_access(place)) return std::nullopt;
+  if (moves_halves_as_bits(source, place))
+    return fmt::format("{}({})", define_halves_load(source, place.lanes), bare(first_address(place)));
   const char* function = !converts_half(source, array) ? "vload"
                          : place.aligned               ? "vloada_half"
                                                        : "vload_half";
@@ -139,6 +175,11 @@ void write(Source& source, const Place& place, const Term& value) {
   if (place.lanes > 1 && array.space != Space::Image) {
     if (const auto whole = vector_element(source, place)) {
       source.line(assignment(*whole, source.whole(value)));
+      return;
+    }
+    if (is_one_access(place) && moves_halves_as_bits(source, place)) {
+      source.line(fmt::format("{}({}, {});", define_halves_store(source, place.lanes),
+                              bare(source.whole(value)), bare(first_address(place))));
       return;
     }
     if (is_one_access(place)) {
