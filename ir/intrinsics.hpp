@@ -32,6 +32,9 @@ inline constexpr const char* kSmallDotCall = "small_dot";
 inline constexpr const char* kHalfPairCall = "half_pair";
 /// (a MatrixUnit's name, words of two rows of the lhs, words of two columns of the rhs, sums): the new sums.
 inline constexpr const char* kMatrixProductCall = "matrix_product";
+/// (a MatrixUnit's name, a float that is not NaN): the highest among the threads that share a row of its
+/// grid.
+inline constexpr const char* kMatrixRowTopCall = "matrix_row_top";
 /// (a, b): rounded as IEEE 754 says, for ops::Binary::exact.
 inline constexpr const char* kExactProductCall = "exact_product";
 inline constexpr const char* kExactQuotientCall = "exact_quotient";
@@ -44,8 +47,8 @@ inline constexpr const char* kRemainderCall = "live_remainder";
 inline Expr call(const char* name, Halide::Type type, const std::vector<Expr>& arguments) {
   using Halide::Internal::Call;
   // These must stay where all threads reach them.
-  const bool is_joint =
-      std::string_view(name) == kShuffleCall || std::string_view(name) == kMatrixProductCall;
+  const std::string_view text = name;
+  const bool is_joint = text == kShuffleCall || text == kMatrixProductCall || text == kMatrixRowTopCall;
   return Call::make(type, name, arguments, is_joint ? Call::Extern : Call::PureExtern);
 }
 

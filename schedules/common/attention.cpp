@@ -45,6 +45,8 @@ Candidates attention_schedules(const Problem& problem, const ir::AttentionNodes&
   const ir::Attention a = ir::as_attention(*problem.probe().operands, nodes);
   Candidates candidates{{shared_attention(problem, nodes)}};
   if (!target.is_gpu()) candidates.schedules.push_back(blocked_attention(problem, nodes));
+  if (std::optional<Schedule> schedule = matrix_attention(problem, nodes))
+    candidates.schedules.push_back(std::move(*schedule));
   if ((a.batches * a.queries * a.keys).most() > kMostWrittenScores) {
     candidates.refusals.push_back(
         fmt::format("not apart, as it may have over {} scores", kMostWrittenScores));

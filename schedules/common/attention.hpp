@@ -14,6 +14,9 @@ Schedule blocked_attention(const Problem& problem, const ir::AttentionNodes& nod
 /// For GPUs, and for few queries on the CPU: vectors along the depth, and threads that share a query's keys.
 Schedule shared_attention(const Problem& problem, const ir::AttentionNodes& nodes);
 
+/// For halves on a device with matrix units. Nothing if it has none, or the heads do not fill them.
+std::optional<Schedule> matrix_attention(const Problem& problem, const ir::AttentionNodes& nodes);
+
 /// All that suit the target. Each template also offers the two products and the softmax as kernels apart.
 Candidates attention_schedules(const Problem& problem, const ir::AttentionNodes& nodes,
                                const std::vector<ContractionTemplate>& templates);

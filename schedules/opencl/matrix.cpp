@@ -1,67 +1,10 @@
 #include "schedules/opencl/matrix.hpp"
 
-#include "ir/half_words.hpp"
-#include "ir/intrinsics.hpp"
+#include "schedules/opencl/fragments.hpp"
 #include "schedules/opencl/group_tile.hpp"
 
 namespace tilewright::schedules {
 namespace {
-
-/// A thread loads this many halves of a row at once, as four words.
-constexpr int kRun = 8, kWords = kRun / 2;
-
-/// No GPU has run this template yet. Until one has, only the tuner chooses it, after it has checked the
-/// results.
-constexpr double kUnproven = 1e3;
-
-/// The words of a run, for each of `count` rows or columns.
-Tile load_runs(LoopNest& nest, int count,
-               const std::function<Expr(const Expr& index, const Expr& offset)>& element) {
-  const auto stored = [&](const Expr& index) {
-    return ir::stored_word(element(index, 2 * lane()), element(index, 2 * lane() + 1));
-  };
-  if (stored(ir::counter("any")))
-    return nest.hold({{count}, kWords}, [&](const Coordinates& at) { return stored(at[0]).value(); });
-  const Tile floats = nest.hold({{kRun / 4, count}, 4},
-                                [&](const Coordinates& at) { return element(at[1], 4 * at[0] + lane()); });
-  Tile words{nest.allocate(Halide::UInt(32), int64_t{count} * kWords), {{count}, kWords}};
-  nest.loop(LoopKind::Unrolled, count, [&](const Expr& index) {
-    std::vector<Expr> pairs;
-    for (int first = 0; first < kRun; first += 2) {
-      pairs.push_back(
-          ir::call(ir::kHalfPairCall, Halide::UInt(32),
-                   {floats({first / 4, index}, first % 4), floats({first / 4, index}, first % 4 + 1)}));
-    }
-    nest.assign(words.array, Halide::Internal::Ramp::make(index * kWords, 1, kWords),
-                Halide::Internal::Shuffle::make_concat(pairs));
-  });
-  return words;
-}
-
-Expr whole_vector(const Tile& tile, const Coordinates& at) {
-  return tile.array[Halide::Internal::Ramp::make(tile.index(at, 0), 1, tile.shape.lanes)];
-}
-
-void multiply_tiles(const Group& group, const Tile& sum, const Tile& left, const Tile& right) {
-  using Halide::Internal::Ramp;
-  LoopNest& nest = group.nest;
-  nest.loops(
-      LoopKind::Unrolled, {group.tile.tile_rows / 2, group.tile.tile_vectors}, [&](const Coordinates& at) {
-        const Expr upper = 2 * at[0], lower = upper + 1, &vector = at[1];
-        const Expr sums = Halide::Internal::Shuffle::make_concat(
-            {whole_vector(sum, {vector, upper}), whole_vector(sum, {vector, lower})});
-        const ir::Array result = nest.allocate(Halide::Float(32), 8);
-        nest.assign(
-            result, Ramp::make(0, 1, 8),
-            ir::call(ir::kMatrixProductCall, sums.type(),
-                     {Halide::Internal::StringImm::make(std::string(group.tile.unit->name)),
-                      whole_vector(left, {upper}), whole_vector(left, {lower}),
-                      whole_vector(right, {2 * vector}), whole_vector(right, {2 * vector + 1}), sums}));
-        nest.for_each({{2}, 4}, [&](const Coordinates& half) {
-          nest.assign(sum.array, sum.index({vector, upper + half[0]}), result[4 * half[0] + lane()]);
-        });
-      });
-}
 
 /// A step loads all its operands before it multiplies, so that they are on their way together.
 void multiply_step(const Group& group, const Tile& sum, const Expr& step) {
@@ -97,7 +40,7 @@ void multiply_step(const Group& group, const Tile& sum, const Expr& step) {
     });
     operands.emplace_back(std::move(left), std::move(right));
   }
-  for (const auto& [left, right] : operands) multiply_tiles(group, sum, left, right);
+  for (const auto& [left, right] : operands) multiply_fragments(group.nest, unit, sum, left, right);
 }
 
 struct Matrix : Product {
@@ -174,8 +117,7 @@ struct Matrix : Product {
         std::max({warps * calls * unit->cycles, warps * loads * unit->row_threads,
                   warps * instructions / machine.issue_width, fetched / machine.cache_rate});
     const double latency = machine.load_latency + 4 * calls * unit->cycles + 2 * instructions;
-    return kUnproven *
-           tile.cycles(machine,
+    return tile.cycles(machine,
                        {1.0 * ceil_div(n.reduction / tile.parts, unit->depth * tile.unroll * tile.slices),
                         throughput, latency, 1.0 * registers(tile), 32, machine.load_latency + 300});
   }

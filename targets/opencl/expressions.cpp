@@ -9,7 +9,6 @@
 
 #include "core/error.hpp"
 #include "ir/elementwise.hpp"
-#include "targets/opencl/matrix_units.hpp"
 #include "targets/opencl/passes.hpp"
 
 namespace tilewright::targets {
@@ -18,12 +17,6 @@ namespace {
 using namespace Halide::Internal;
 using Halide::Type;
 using Arguments = std::vector<std::string>;
-
-[[noreturn]] void refuse(const Expr& expression) {
-  std::ostringstream text;
-  text << expression;
-  throw InternalError("OpenCL C has no form for {}", text.str());
-}
 
 std::string integer_literal(Source& source, Type type, int64_t value) {
   if (type.is_bool()) return value != 0 ? "true" : "false";
@@ -39,48 +32,6 @@ std::string float_literal(Source& source, Type type, double value) {
   if (!std::isfinite(value)) text = std::isnan(value) ? "NAN" : value < 0 ? "-INFINITY" : "INFINITY";
   if (type.bits() != 32) return fmt::format("(({}){})", source.type_name(type), text);
   return std::signbit(value) ? "(" + text + ")" : text;
-}
-
-/// OpenCL may fuse a product into the sum that reads it, and its quotients may be 2.5 units out in the last
-/// place, as they are on phones. The exact remainder puts that right. Returns the function's name.
-std::string define_exact(Source& source, const std::string& call, Type type) {
-  const std::string real = source.type_name(type);
-  std::string name = call + "_" + real;
-  const std::string body = call == ir::kExactProductCall
-                               ? "#pragma OPENCL FP_CONTRACT OFF\n  return a * b;"
-                               : fmt::format(
-                                     "  const {0} quotient = a / b, error = fma(-quotient, b, a) / b;\n"
-                                     "  return isfinite(error) && error != 0 ? quotient + error : quotient;",
-                                     real);
-  source.require(fmt::format("{0} {1}({0} a, {0} b) {{\n{2}\n}}", real, name, body));
-  return name;
-}
-
-bool is_long_function(const std::string& name) {
-  static const std::set<std::string> kNames = {"exp",  "log",  "pow",   "erf",   "sin",   "cos",
-                                               "tan",  "asin", "acos",  "atan",  "atan2", "sinh",
-                                               "cosh", "tanh", "asinh", "acosh", "atanh"};
-  return kNames.contains(name);
-}
-
-/// A function of vectors that takes their lanes in turns, each in a branch that is always taken. Mesa would
-/// interleave all of a tile's calls, and spill.
-std::string define_in_turns(Source& source, const std::string& function, Type type, size_t arguments) {
-  const int turn = function == "exp" ? 4 : 1;
-  std::string body;
-  for (int first = 0; first < type.lanes(); first += turn) {
-    // Equal conditions would be joined.
-    body += fmt::format("  if ({}) {{", source.opaque(first + 1));
-    for (int lane = first; lane < std::min(first + turn, type.lanes()); ++lane)
-      body += fmt::format(" a.s{0:x} = {1}(a.s{0:x}{2});", lane, function,
-                          arguments > 1 ? fmt::format(", b.s{:x}", lane) : "");
-    body += " }\n";
-  }
-  const std::string vector = source.type_name(type);
-  std::string name = function + "_" + vector;
-  source.require(fmt::format("{0} {1}({0} a{2}) {{\n{3}  return a;\n}}", vector, name,
-                             arguments > 1 ? ", " + vector + " b" : "", body));
-  return name;
 }
 
 /// A condition needs parentheses only if it is itself a choice.
@@ -119,29 +70,10 @@ Expr uniform_condition(const Expr& condition) {
 
 }  // namespace
 
-Term ExpressionPrinter::declare_cursor(const std::string& name, const Call& cursor) {
-  const std::string& buffer = cursor.args[0].as<StringImm>()->value;
-  const Cursor declared{source_.new_name(buffer.empty() ? "x" : "p"), as_const_int(cursor.args[2]).value()};
-  std::string type = "int", start = print(cursor.args[1]).text;
-  if (!buffer.empty()) {
-    Array& pointer = arrays[name] = arrays.at(buffer);
-    type =
-        fmt::format("__global {}{}*", pointer.writable ? "" : "const ", source_.storage_name(pointer.type));
-    if (start == "0") {
-      start = pointer.name;
-    } else if (source_.keeps_loops()) {
-      // Mesa would add each later offset to a plain pointer's index, and scale the sum again in 64 bits.
-      source_.require(
-          "#define AT(array, index) (__global void*)((__global char*)(array) + sizeof(*(array)) * (index))");
-      start = fmt::format("AT({}, {})", pointer.name, bare(start));
-    } else {
-      start = operation(pointer.name, "+", start);
-    }
-    pointer.name = declared.name;
-  }
-  source_.line(fmt::format("{} {} = {};", type, declared.name, bare(start)));
-  if (declared.step != 0) cursors.push_back(declared);
-  return {cursor.type, declared.name};
+void ExpressionPrinter::refuse(const Expr& expression) {
+  std::ostringstream text;
+  text << expression;
+  throw InternalError("OpenCL C has no form for {}", text.str());
 }
 
 void ExpressionPrinter::bind(const std::string& name, const Expr& value) {
@@ -232,13 +164,6 @@ Term ExpressionPrinter::division(const Expr& a, const Expr& b, bool remainder) {
   return function(type, (remainder ? "modulo_" : "quotient_") + name, {a, b});
 }
 
-Term ExpressionPrinter::live_division(const Call& invocation) {
-  return by_lanes(invocation.type, invocation.args, [&](const Arguments& x) {
-    if (invocation.name == ir::kRemainderCall) return operation(x[0], "-", operation(x[1], "*", x[2]));
-    return fmt::format("((int)(mul_hi((uint){} * 2, (uint){}) >> {}))", x[0], x[1], x[2]);
-  });
-}
-
 Term ExpressionPrinter::cast(Type type, const Expr& value) {
   if (type.is_float() && type.bits() == 16 && !source_.half_arithmetic()) {
     source_.require(
@@ -282,75 +207,6 @@ Term ExpressionPrinter::select(const Select& choice) {
   const std::string yes = source_.whole(print(choice.true_value));
   const std::string no = source_.whole(print(choice.false_value));
   return source_.declare(choice.type, fmt::format("{} ? {} : {}", test, yes, no));
-}
-
-Place ExpressionPrinter::texel_place(const Array& image, const Expr& address) {
-  const auto* repeated = address.as<Broadcast>();
-  const auto* call = (repeated != nullptr ? repeated->value : address).as<Call>();
-  if (call == nullptr || (call->name != ir::kTexelAddressCall && call->name != kWholeTexelCall))
-    refuse(address);
-  const std::vector<Expr>& parts = call->args;
-  const bool may_miss = !is_const_one(parts[call->name == kWholeTexelCall ? 2 : 3]);
-  if (call->name == kWholeTexelCall)
-    return {image, 4, true, true, {}, print(parts[0]), print(parts[1]), {}, may_miss};
-  const Term row = source_.hold(print(parts[2])), texel = source_.hold(print(parts[0] >> 2));
-  const auto* lanes = parts[1].as<Ramp>();
-  const Expr first = lanes != nullptr && is_const_one(lanes->stride) ? lanes->base : parts[1];
-  return {image,
-          address.type().lanes(),
-          false,
-          false,
-          print(parts[1]),
-          texel,
-          row,
-          repeated != nullptr ? std::nullopt : as_const_int(first),
-          may_miss};
-}
-
-Term ExpressionPrinter::block_read(const Load& first) {
-  const Place from = place(first.name, first.index, {});
-  return source_.declare(
-      first.type,
-      fmt::format("as_{}(intel_sub_group_block_read((const __global uint*){}))",
-                  source_.type_name(first.type),
-                  from.constant == 0 ? from.array.name : operation(from.array.name, "+", from.index.text)));
-}
-
-Place ExpressionPrinter::place(const std::string& array, const Expr& index,
-                               const ModulusRemainder& alignment) {
-  if (arrays.at(array).space == Space::Image) return texel_place(arrays.at(array), index);
-  const int lanes = index.type().lanes();
-  const auto* ramp = index.as<Ramp>();
-  const bool dense = lanes == 1 || (ramp != nullptr && is_const_one(ramp->stride));
-  Expr first = ramp != nullptr ? ramp->base : index;
-  const auto* offset = first.as<Add>();
-  const auto* cursor = (offset != nullptr ? offset->a : first).as<Variable>();
-  const bool has_cursor = cursor != nullptr && arrays.contains(cursor->name);
-  Place result{arrays.at(has_cursor ? cursor->name : array), lanes, dense,
-               dense && alignment.modulus % lanes == 0 && alignment.remainder % lanes == 0};
-  if (has_cursor) first = offset != nullptr ? Expr(offset->b) : Expr(0);
-  if (dense) result.constant = as_const_int(first);
-  result.index = print(ramp != nullptr && !dense ? Ramp::make(first, ramp->stride, lanes) : first);
-  return result;
-}
-
-Term ExpressionPrinter::load(const Load& access) {
-  const Place from = place(access.name, access.index, access.alignment);
-  if (is_const_one(access.predicate)) return read(source_, from);
-  const Term predicate = print(access.predicate);
-  Term result{access.type};
-  for (int lane = 0; lane < from.lanes; ++lane) {
-    result.lanes.push_back(fmt::format("({} ? {} : ({})0)", predicate.lane(lane),
-                                       read_lane(source_, from, lane),
-                                       source_.type_name(access.type.element_of())));
-  }
-  return from.lanes == 1 ? Term{access.type, result.lanes[0]} : result;
-}
-
-Term ExpressionPrinter::subgroup_shuffle(const Call& invocation) {
-  return by_lanes(invocation.type, invocation.args, [](const Arguments& x) {
-    return fmt::format("intel_sub_group_shuffle({}, (uint){})", x[0], x[1]);
-  });
 }
 
 Term ExpressionPrinter::print_for_one_use(const Expr& expression) {
@@ -402,55 +258,6 @@ Term ExpressionPrinter::conditional(const Call& invocation) {
   source_.line(assignment(result.text, source_.whole(print(invocation.args[1]))));
   source_.close();
   return result;
-}
-
-Term ExpressionPrinter::call(const Call& invocation) {
-  const Type type = invocation.type;
-  const std::vector<Expr>& arguments = invocation.args;
-  if (invocation.is_strict_float_intrinsic()) return print(unstrictify_float(&invocation));
-  if (invocation.is_intrinsic(Call::if_then_else)) return conditional(invocation);
-  static const std::map<std::string, const char*> kOperators = {
-      {"bitwise_and", "&"},  {"bitwise_or", "|"},        {"bitwise_xor", "^"},      {"shift_left", "<<"},
-      {"shift_right", ">>"}, {"div_round_to_zero", "/"}, {"mod_round_to_zero", "%"}};
-  if (const auto symbol = kOperators.find(invocation.name); symbol != kOperators.end()) {
-    return infix(type, symbol->second, arguments[0], arguments[1]);
-  }
-  if (invocation.is_intrinsic(Call::bitwise_not))
-    return function(type, type.is_bool() ? "!" : "~", arguments);
-  if (invocation.is_intrinsic(Call::abs)) return function(type, type.is_float() ? "fabs" : "abs", arguments);
-  if (invocation.is_intrinsic(Call::round)) return function(type, "rint", arguments);
-  if (invocation.name == ir::kQuotientCall || invocation.name == ir::kRemainderCall)
-    return live_division(invocation);
-  if (invocation.name == ir::kHalfPairCall) define_half_pair(source_);
-  define_dot(source_, invocation.name);
-  if (invocation.name == ir::kMatrixProductCall) {
-    const std::string& unit = arguments[0].as<StringImm>()->value;
-    define_matrix_unit(source_, unit);
-    Arguments operands = {"exchange"};
-    for (const Expr& argument : std::span(arguments).subspan(1))
-      operands.push_back(bare(source_.whole(print(argument))));
-    return source_.declare(type, fmt::format("{}({})", unit, fmt::join(operands, ", ")));
-  }
-  if (invocation.name == kBlockReadCall) return block_read(*arguments[0].as<Load>());
-  // Every thread must take part, so the shuffle may not end up in one arm of a `?:`.
-  if (invocation.name == ir::kShuffleCall) return source_.hold(subgroup_shuffle(invocation));
-  if (invocation.name == ir::kExactProductCall || invocation.name == ir::kExactQuotientCall)
-    return function(type, define_exact(source_, invocation.name, type.element_of()), arguments);
-  if (invocation.name.starts_with("sigmoid_f")) {
-    const Expr one = make_one(type);
-    return print(one / (Call::make(type, "exp_f", {-invocation.args[0]}, Call::PureExtern) + one));
-  }
-  if (invocation.call_type == Call::PureExtern) {
-    const std::string name = invocation.name.substr(0, invocation.name.rfind("_f"));
-    if (!source_.keeps_loops() || !is_long_function(name) || !is_vector_width(type.lanes()))
-      return function(type, name, arguments);
-    Arguments whole;
-    for (const Expr& argument : arguments) whole.push_back(bare(source_.whole(print(argument))));
-    return source_.declare(type, fmt::format("{}({})", define_in_turns(source_, name, type, whole.size()),
-                                             fmt::join(whole, ", ")));
-  }
-  if (const Expr lowered = lower_intrinsic(&invocation); lowered.defined()) return print(lowered);
-  refuse(&invocation);
 }
 
 Term ExpressionPrinter::print(const Expr& expression) {

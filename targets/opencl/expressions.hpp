@@ -36,6 +36,7 @@ class ExpressionPrinter {
  private:
   using Format = std::function<std::string(const std::vector<std::string>& arguments)>;
 
+  [[noreturn]] static void refuse(const Expr& expression);
   std::string mask(const Expr& condition);
   Term subgroup_shuffle(const Halide::Internal::Call& invocation);
   Term declare_cursor(const std::string& name, const Halide::Internal::Call& cursor);

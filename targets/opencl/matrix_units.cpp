@@ -1,16 +1,19 @@
 #include "targets/opencl/matrix_units.hpp"
-#include "ir/intrinsics.hpp"
-#include "runtime/dot_units.hpp"
 
 #include <fmt/format.h>
 
 #include <map>
+
+#include "ir/intrinsics.hpp"
+#include "runtime/dot_units.hpp"
 
 namespace tilewright::targets {
 namespace {
 
 // The instruction wants other places along the depth than a thread's run of eight. Both operands are shuffled
 // alike, so the sum is the same. The stand-in follows the layout of the fragments in the PTX manual.
+// The words of two rows must alternate in four registers. NVIDIA's assembler would move them there anew for
+// each instruction, unless an operation such as `own_register` has made them.
 constexpr const char* kNvidia = R"(float4 mma_step(__local uint* exchange, uint4 a, uint2 b, float4 sums) {
 #ifdef __NV_CL_C_VERSION
   float s0 = sums.s0, s1 = sums.s1, s2 = sums.s2, s3 = sums.s3;
@@ -34,14 +37,38 @@ constexpr const char* kNvidia = R"(float4 mma_step(__local uint* exchange, uint4
   return sums + vload4(0, terms);
 #endif
 }
+uint own_register(uint word) {
+#ifdef __NV_CL_C_VERSION
+  asm("prmt.b32 %0, %0, %0, 0x3210;" : "+r"(word));
+#endif
+  return word;
+}
+uint4 mma_rows(uint2 upper, uint2 lower) {
+  return (uint4)(own_register(upper.s0), own_register(lower.s0), own_register(upper.s1), own_register(lower.s1));
+}
 float8 nvidia_mma(__local uint* exchange, uint4 upper, uint4 lower, uint4 left, uint4 right, float8 sums) {
-  const uint4 first = (uint4)(upper.s0, lower.s0, upper.s1, lower.s1);
-  const uint4 second = (uint4)(upper.s2, lower.s2, upper.s3, lower.s3);
+  const uint4 first = mma_rows(upper.lo, lower.lo), second = mma_rows(upper.hi, lower.hi);
   float4 l = mma_step(exchange, first, left.lo, sums.s0145);
   float4 r = mma_step(exchange, first, right.lo, sums.s2367);
   l = mma_step(exchange, second, left.hi, l);
   r = mma_step(exchange, second, right.hi, r);
   return (float8)(l.lo, r.lo, l.hi, r.hi);
+})";
+
+constexpr const char* kNvidiaRowTop = R"(float nvidia_mma_row_top(__local uint* exchange, float own) {
+#ifdef __NV_CL_C_VERSION
+  float other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, -1;" : "=f"(other) : "f"(own));
+  own = fmax(own, other);
+  asm volatile("shfl.sync.bfly.b32 %0, %1, 2, 31, -1;" : "=f"(other) : "f"(own));
+  return fmax(own, other);
+#else
+  barrier(CLK_LOCAL_MEM_FENCE);
+  exchange[get_local_id(0)] = as_uint(own);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const float4 all = as_float4(vload4(get_local_id(0) / 4, exchange));
+  return fmax(fmax(all.s0, all.s1), fmax(all.s2, all.s3));
+#endif
 })";
 
 constexpr const char* kHalfPair = R"(uint half_pair(float low, float high) {
@@ -56,9 +83,12 @@ constexpr const char* kHalfPair = R"(uint half_pair(float low, float high) {
 
 }  // namespace
 
-void define_matrix_unit(Source& source, const std::string& name) {
-  static const std::map<std::string, const char*> kDefinitions = {{"nvidia_mma", kNvidia}};
+std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call) {
+  static const std::map<std::string, const char*> kDefinitions = {{"nvidia_mma", kNvidia},
+                                                                  {"nvidia_mma_row_top", kNvidiaRowTop}};
+  std::string name = call == ir::kMatrixRowTopCall ? unit + "_row_top" : unit;
   source.require(kDefinitions.at(name));
+  return name;
 }
 
 void define_dot(Source& source, const std::string& call) {

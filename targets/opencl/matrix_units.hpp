@@ -7,10 +7,10 @@
 
 namespace tilewright::targets {
 
-/// Defines what a kernel calls for kMatrixProductCall, which has the unit's name.
-void define_matrix_unit(Source& source, const std::string& name);
+/// Defines the unit's function for kMatrixProductCall or kMatrixRowTopCall, and returns its name.
+std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call);
 
-/// The same for kHalfPairCall.
+/// Defines kHalfPairCall.
 void define_half_pair(Source& source);
 /// Does nothing unless `call` is one of ir::dot_call.
 void define_dot(Source& source, const std::string& call);

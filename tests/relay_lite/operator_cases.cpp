@@ -224,6 +224,19 @@ void add_fusions(std::vector<OperatorCase>& cases) {
     const Term weights = softmax(matmul(query, key));
     return {matmul(weights, m.input({3, 301, 7}))};
   });
+  add("attention_of_halves", [](Maker& m) -> Terms {
+    const auto attend = [&](int64_t queries, int64_t keys, int64_t depth, int64_t width) {
+      // These inputs are results, and so are stored as halves.
+      const Term all = matmul(m.input({2, keys, 1}), m.weights({1, 2 * depth + width}));
+      const Term query = slice(slice(all, 2, 0, depth), 1, 0, queries) * 3,
+                 key = slice(all, 2, depth, 2 * depth) / 1.5;
+      const Term scores =
+          matmul(query, transpose(key, {0, 2, 1})) + causal_mask(m, queries, keys - queries, -kInfinity);
+      return matmul(softmax(scores), slice(all, 2, 2 * depth, 2 * depth + width));
+    };
+    const Term scores = matmul(m.input({1, 17, 8}) * 9, m.input({1, 8, 70}));
+    return {attend(41, 75, 40, 48), attend(32, 128, 32, 64), matmul(softmax(scores), m.input({1, 70, 32}))};
+  });
   add("norms_in_steps", [](Maker& m) -> Terms {
     const auto norm = [&](Term x, int64_t axis) {
       const Term centred = x - reduce(ReduceKind::Mean, x, {axis});

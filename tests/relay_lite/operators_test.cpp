@@ -69,11 +69,11 @@ void run_random_configs(const Example& example, const std::string& target, const
 }
 
 /// On any device but NVIDIA's, the kernels' own stand-in does the unit's work.
-void run_on_matrix_units(const Example& example) {
+void run_on_matrix_units(const Example& example, const std::string& schedule) {
   Target target = resolve_targets("opencl", {3, Precision::Fp16})[0];
   target.device.compute_capability = 8;
   target.device.simulated = true;
-  run_configs(example, target, {}, "matrix");
+  run_configs(example, target, {}, schedule);
 }
 
 class CaseTest : public ::testing::Test {
@@ -139,7 +139,12 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
   add_sweep(
       "cpu_fusions", {"expansions"}, [](const Example& example) { run_random_configs(example, "cpu"); },
       false);
-  add_sweep("opencl_matrix_units", {"matrix_units"}, run_on_matrix_units, false);
+  add_sweep(
+      "opencl_matrix_units", {"matrix_units"},
+      [](const Example& example) { run_on_matrix_units(example, "matrix"); }, false);
+  add_sweep(
+      "opencl_matrix_units", {"attention_of_halves"},
+      [](const Example& example) { run_on_matrix_units(example, "matrix_attention"); }, false);
   add_sweep("opencl_row_lanes", {"conv_prime_channels_batch", "attention"},
             [](const Example& example) { run_random_configs(example, "opencl", "row_lanes"); });
   return true;
