@@ -30,6 +30,8 @@ inline std::string dot_call(std::string_view unit, bool has_unsigned_lhs) {
 inline constexpr const char* kSmallDotCall = "small_dot";
 /// (float, float): the uint32 word that holds them as halves, the first in its low bits.
 inline constexpr const char* kHalfPairCall = "half_pair";
+/// (word, word, 0 or 1): the word of their low halves, or of their high ones.
+inline constexpr const char* kHalvesOfCall = "halves_of";
 /// (a MatrixUnit's name, words of two rows of the lhs, words of two columns of the rhs, sums): the new sums.
 inline constexpr const char* kMatrixProductCall = "matrix_product";
 /// (a MatrixUnit's name, a float that is not NaN): the highest among the threads that share a row of its

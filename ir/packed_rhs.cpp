@@ -37,10 +37,11 @@ PackedRhs dense_panels(Operands& operands, const Contraction& c, int width, int 
                (padded_depth > depth ? Halide::min(k, depth - 1) : k);
       }
       if (width == block) return read(batch / parts * panels + own_panel, step, column);
-      const Expr runs = own_panel * (block / run) + column / run;
+      const Expr runs = run == block ? own_panel : own_panel * (block / run) + column / run;
       Expr panel = runs / (width / run);
       if (round_up(columns, block) > panels * width) panel = Halide::min(panel, panels - 1);
-      return read(batch / parts * panels + panel, step, runs % (width / run) * run + column % run);
+      return read(batch / parts * panels + panel, step,
+                  runs % (width / run) * run + (run == block ? column : column % run));
     };
   };
   if (c.narrow) {

@@ -68,4 +68,26 @@ void multiply_fragments(LoopNest& nest, const MatrixUnit& unit, const Tile& sum,
       });
 }
 
+Tile transposed(LoopNest& nest, const std::vector<Tile>& bands) {
+  const int words = bands[0].shape.lanes, count = static_cast<int>(bands.size());
+  return make_runs(nest, 2 * words * count, [&](const Expr& column, int word) {
+    Expr result;
+    for (int band = 0; band < count; ++band) {
+      const Expr first = bands[band]({2 * word}, column / 2 % words),
+                 second = bands[band]({2 * word + 1}, column / 2 % words);
+      const Expr pair = ir::call(ir::kHalvesOfCall, first.type(), {first, second, column % 2});
+      result = band == 0 ? pair : Halide::select(column / 2 / words == band, pair, result);
+    }
+    return result;
+  });
+}
+
+void put_in_order(LoopNest& nest, const Tile& sum, int band, const Tile& ordered) {
+  nest.for_each({{4, sum.shape.extents[0], sum.shape.extents[1]}}, [&](const Coordinates& at) {
+    const Expr place = at[0] % 2 * 2 * band + at[1] % band * 2 + at[0] / 2;
+    nest.assign(ordered.array, ordered.index({at[1] / band * band + place / 4, at[2]}, place % 4),
+                sum({at[1], at[2]}, at[0]));
+  });
+}
+
 }  // namespace tilewright::schedules

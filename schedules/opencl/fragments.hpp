@@ -26,4 +26,12 @@ Expr half_pair(const Expr& low, const Expr& high);
 void multiply_fragments(LoopNest& nest, const MatrixUnit& unit, const Tile& sum, const Tile& left,
                         const Tile& right);
 
+/// For a rhs whose columns lie side by side. Each band has a run of columns for each of a thread's kRun
+/// places along the depth. The result is a `right`, whose sums then need `put_in_order`.
+Tile transposed(LoopNest& nest, const std::vector<Tile>& bands);
+
+/// With `band` words in each of those runs, a thread has the sums of `4 * band` neighbouring columns of each
+/// band.
+void put_in_order(LoopNest& nest, const Tile& sum, int band, const Tile& ordered);
+
 }  // namespace tilewright::schedules

@@ -86,6 +86,8 @@ struct GroupTile : Tiling {
   int lanes;
   /// Makes each thread's vectors neighbours, and its rows too. One pointer then reaches all of an operand.
   bool owns_tile = false;
+  /// The same for its vectors alone.
+  bool owns_columns = false;
   /// The template then loads the rhs by itself, and none is packed.
   bool reads_in_place = false;
   /// If set, each warp is one grid of this unit's.
@@ -100,8 +102,8 @@ struct Group {
     return first_row(index / tile.row_lanes) + index % tile.row_lanes;
   }
   Expr local_column(const Expr& vector) const {
-    return (tile.owns_tile ? column_thread * tile.tile_vectors + vector
-                           : vector * tile.column_threads + column_thread) *
+    return (tile.owns_tile || tile.owns_columns ? column_thread * tile.tile_vectors + vector
+                                                : vector * tile.column_threads + column_thread) *
                tile.lanes +
            lane();
   }

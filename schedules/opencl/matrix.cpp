@@ -6,41 +6,70 @@
 namespace tilewright::schedules {
 namespace {
 
+/// From weights that are packed for this kernel, with each column's depth in one piece.
+Tile load_columns(const Group& group, const Expr& first_step) {
+  const GroupTile& tile = group.tile;
+  const MatrixUnit& unit = *tile.unit;
+  const Size& columns = group.c.columns;
+  const Expr across = group.row_thread % unit.row_threads;
+  // The unit's two halves give each thread two columns each. Dealt out like this, those four are neighbours.
+  return load_runs(group.nest, 2 * tile.tile_vectors, [&](const Expr& index, const Expr& offset) {
+    const Expr owner = group.column_thread / unit.column_threads * unit.column_threads + across / 2;
+    const Expr column = group.column_block * tile.block_columns() +
+                        (index / 2 * tile.column_threads + owner) * 4 + index % 2 * 2 + across % 2;
+    return group.rhs.at(group.batch,
+                        columns.is_multiple_of(tile.block_columns()) ? column : at_most(column, columns - 1),
+                        first_step + offset, 0);
+  });
+}
+
+/// From weights that several kernels share, whose columns lie side by side.
+Tile load_band(const Group& group, const Expr& first_step) {
+  const GroupTile& tile = group.tile;
+  const MatrixUnit& unit = *tile.unit;
+  const Size& columns = group.c.columns;
+  const Expr warp = (group.column_block * tile.column_threads + group.column_thread) / unit.column_threads;
+  Expr panel = warp * unit.row_threads + group.row_thread % unit.row_threads;
+  if (!columns.is_multiple_of(tile.block_columns()))
+    panel = at_most(panel, ceil_div(columns, 2 * tile.tile_vectors) - 1);
+  const auto element = [&](const Expr& index, const Expr& offset) {
+    return group.rhs.at(group.batch, panel, first_step + index, offset);
+  };
+  return load_runs(group.nest, kRun, element, tile.tile_vectors);
+}
+
 /// A step loads all its operands before it multiplies, so that they are on their way together.
 void multiply_step(const Group& group, const Tile& sum, const Expr& step) {
   const GroupTile& tile = group.tile;
   const MatrixUnit& unit = *tile.unit;
   const ir::Contraction& c = group.c;
-  const Expr along = group.column_thread % unit.column_threads, across = group.row_thread % unit.row_threads;
+  const Expr along = group.column_thread % unit.column_threads;
   // Where a call stays within one tap, the tap is the same for the whole warp.
   const int piece = c.depth.is_multiple_of(unit.depth) ? unit.depth : kRun;
+  const bool overruns = !c.reduction().is_multiple_of(int64_t{unit.depth} * tile.unroll * tile.slices);
   std::vector<std::pair<Tile, Tile>> operands;
   for (int turn = 0; turn < tile.unroll; ++turn) {
-    const Expr call = (step * tile.slices + group.slice) * tile.unroll + turn;
+    const Expr call = (step * tile.slices + group.slice) * tile.unroll + turn,
+               first_step = call * unit.depth + along * kRun;
     Expr position = piece == kRun ? call * unit.column_threads + along : call;
     // Past the end the weights are zeros, and any of the row's own elements will do.
-    if (!c.reduction().is_multiple_of(int64_t{unit.depth} * tile.unroll * tile.slices))
-      position = at_most(position, c.reduction() / piece - 1);
+    if (overruns) position = at_most(position, c.reduction() / piece - 1);
     const Expr tap = c.taps == 1 ? Expr(0) : position / (c.depth / piece);
     const Expr k =
         (c.taps == 1 ? position : position % (c.depth / piece)) * piece + (piece == kRun ? 0 : along * kRun);
     Tile left = load_runs(group.nest, tile.tile_rows, [&](const Expr& index, const Expr& offset) {
       return c.lhs(group.batch, group.readable_row(group.local_row(index)), tap, k + offset);
     });
-    // The unit's two halves give each thread two columns each. Dealt out like this, those four are
-    // neighbours.
-    Tile right = load_runs(group.nest, 2 * tile.tile_vectors, [&](const Expr& index, const Expr& offset) {
-      const Expr owner = group.column_thread / unit.column_threads * unit.column_threads + across / 2;
-      const Expr column = group.column_block * tile.block_columns() +
-                          (index / 2 * tile.column_threads + owner) * 4 + index % 2 * 2 + across % 2;
-      return group.rhs.at(
-          group.batch,
-          c.columns.is_multiple_of(tile.block_columns()) ? column : at_most(column, c.columns - 1),
-          call * unit.depth + along * kRun + offset, 0);
-    });
-    operands.emplace_back(std::move(left), std::move(right));
+    // Shared weights have no such zeros.
+    if (overruns && tile.owns_columns)
+      group.nest.update(left, [&](const Coordinates& at) {
+        return Halide::select(first_step < c.reduction(), left(at), 0);
+      });
+    operands.emplace_back(std::move(left), (tile.owns_columns ? load_band : load_columns)(group, first_step));
   }
-  for (const auto& [left, right] : operands) multiply_fragments(group.nest, unit, sum, left, right);
+  for (const auto& [left, right] : operands)
+    multiply_fragments(group.nest, unit, sum, left,
+                       tile.owns_columns ? transposed(group.nest, {right}) : right);
 }
 
 struct Matrix : Product {
@@ -54,7 +83,7 @@ struct Matrix : Product {
     if (!c.half_storage && c.operand != DType::Float16)
       return "matrix units would round the operands to float16";
     if (c.narrow) return "its weights are integers";
-    if (c.weights && c.weights_are_shared) return "its weights are packed for several kernels";
+
     if (!c.depth.is_multiple_of(kRun) || n.rows < unit->rows / 2 || n.columns < unit->columns / 2)
       return "the matrices are too thin, or their depth is no multiple of 8";
     return {};
@@ -66,6 +95,7 @@ struct Matrix : Product {
   GroupTile tile_of(const Tiling& tiling) const {
     GroupTile tile(*this, tiling);
     tile.unit = unit;
+    tile.owns_columns = c.weights && c.weights_are_shared;
     return tile;
   }
 
@@ -108,8 +138,12 @@ struct Matrix : Product {
     const double converting =
         (c.lhs_work > 0 ? kRun * (c.lhs_work + 2) : 0) + (c.lhs_is_packed ? 0 : 8 * kRun);
     const double lhs_loads = tile.unroll * tile.tile_rows,
-                 loads = lhs_loads + 2.0 * tile.unroll * tile.tile_vectors;
-    const double instructions = 4 * calls + loads + lhs_loads * ((c.taps > 1 ? 8 : 1) + converting) + 10;
+                 // A band's loads touch half as many rows each, and its words must be taken apart.
+        loads = lhs_loads + tile.unroll * (tile.owns_columns ? kRun / 2.0 : 2.0 * tile.tile_vectors),
+                 shuffles = kWords * lhs_loads +
+                            (tile.owns_columns ? 2 * kRun * tile.unroll * tile.tile_vectors : 0);
+    const double instructions =
+        4 * calls + shuffles + loads + lhs_loads * ((c.taps > 1 ? 8 : 1) + converting) + 10;
     const double fetched =
         2.0 * unit->depth * tile.unroll * tile.slices * (tile.block_rows() + tile.block_columns());
     // A load takes a cycle for each row that the warp touches.
@@ -127,11 +161,14 @@ struct Matrix : Product {
   Kernels build(const Tiling& tiling, ir::Operands& operands) const {
     const GroupTile tile = tile_of(tiling);
     const int depth = unit->depth * tile.unroll * tile.slices;
-    return group_kernels(tile, {1, 1, depth}, operands, [&](const Group& group, const Tile& sum) {
+    const int panel = tile.owns_columns ? 2 * tile.tile_vectors : 1;
+    return group_kernels(tile, {panel, 1, depth}, operands, [&](const Group& group, const Tile& sum) {
+      const Tile dealt = tile.owns_columns ? group.nest.hold(sum.shape, 0.0F) : sum;
       group.nest.in_threads([&] {
         group.nest.loop(LoopKind::Serial, ceil_div(group.c.reduction(), depth),
-                        [&](const Expr& step) { multiply_step(group, sum, step); });
+                        [&](const Expr& step) { multiply_step(group, dealt, step); });
       });
+      if (tile.owns_columns) put_in_order(group.nest, dealt, tile.tile_vectors, sum);
     });
   }
 };

@@ -186,32 +186,7 @@ class Group {
       return half_pair(weights({word / 2, index}, word % 2 * 2),
                        weights({word / 2, index}, word % 2 * 2 + 1));
     });
-    // A word holds two columns of one key, and the unit wants two keys of one column.
-    const Tile right = make_runs(nest_, 2 * p_.vectors, [&](const Expr& column, int word) {
-      Expr result;
-      for (int band = 0; band < std::ssize(values); ++band) {
-        const Expr first = values[band]({2 * word}, column / 2 % p_.band),
-                   second = values[band]({2 * word + 1}, column / 2 % p_.band);
-        const Expr low = Halide::cast<uint32_t>(0xFFFF);
-        const Expr pair =
-            Halide::select(column % 2 == 0, (first & low) | (second << 16), (first >> 16) | (second & ~low));
-        result = band == 0 ? pair : Halide::select(column / 2 / p_.band == band, pair, result);
-      }
-      return result;
-    });
-    multiply_fragments(nest_, p_.unit, sums, left, right);
-  }
-
-  /// The same sums in the order of their columns, of which a thread has `4 * band` neighbours in each band.
-  Tile in_order(const Tile& sums, te::Space space) {
-    const int threads = space == te::Space::Local ? p_.threads() : 1;
-    Tile result{nest_.allocate(Halide::Float(32), int64_t{p_.sums()} * threads, space), sums.shape, threads};
-    nest_.for_each({{4, p_.vectors, p_.tile_rows}}, [&](const Coordinates& at) {
-      const Expr place = at[0] % 2 * 2 * p_.band + at[1] % p_.band * 2 + at[0] / 2;
-      nest_.assign(result.array, result.index({at[1] / p_.band * p_.band + place / 4, at[2]}, place % 4),
-                   sums({at[1], at[2]}, at[0]));
-    });
-    return result;
+    multiply_fragments(nest_, p_.unit, sums, left, transposed(nest_, values));
   }
 
   void finish(const Tile& own_tops, const Tile& own_totals, const Tile& own_sums) {
@@ -219,7 +194,11 @@ class Group {
       return nest_.hold(own.shape, [&](const Coordinates& at) { return own(at); }, te::Space::Local);
     };
     const Tile tops = shared(own_tops), totals = shared(own_totals);
-    const Tile sums = in_order(own_sums, p_.slices > 1 ? te::Space::Local : te::Space::Private);
+    const int sharers = p_.slices > 1 ? p_.threads() : 1;
+    const Tile sums{nest_.allocate(Halide::Float(32), int64_t{p_.sums()} * sharers,
+                                   sharers > 1 ? te::Space::Local : te::Space::Private),
+                    own_sums.shape, sharers};
+    put_in_order(nest_, own_sums, p_.band, sums);
     const auto in_slice = [&](const Expr& slice) {
       return thread() % p_.slice_threads() + slice * p_.slice_threads();
     };

@@ -88,7 +88,7 @@ Term ExpressionPrinter::call(const Call& invocation) {
   if (invocation.is_intrinsic(Call::round)) return function(type, "rint", arguments);
   if (invocation.name == ir::kQuotientCall || invocation.name == ir::kRemainderCall)
     return live_division(invocation);
-  if (invocation.name == ir::kHalfPairCall) define_half_pair(source_);
+  define_half_call(source_, invocation.name);
   define_dot(source_, invocation.name);
   if (invocation.name == ir::kMatrixProductCall || invocation.name == ir::kMatrixRowTopCall) {
     const std::string unit =

@@ -81,6 +81,11 @@ constexpr const char* kHalfPair = R"(uint half_pair(float low, float high) {
   return word;
 })";
 
+constexpr const char* kHalvesOf = R"(uint halves_of(uint first, uint second, int high) {
+  const ushort2 a = as_ushort2(first), b = as_ushort2(second);
+  return as_uint(high ? (ushort2)(a.s1, b.s1) : (ushort2)(a.s0, b.s0));
+})";
+
 }  // namespace
 
 std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call) {
@@ -113,7 +118,10 @@ void define_dot(Source& source, const std::string& call) {
   }
 }
 
-void define_half_pair(Source& source) { source.require(kHalfPair); }
+void define_half_call(Source& source, const std::string& call) {
+  if (call == ir::kHalfPairCall) source.require(kHalfPair);
+  if (call == ir::kHalvesOfCall) source.require(kHalvesOf);
+}
 
 void declare_exchange(Source& source, int threads) {
   source.line("#ifdef __NV_CL_C_VERSION");

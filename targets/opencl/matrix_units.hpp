@@ -10,8 +10,8 @@ namespace tilewright::targets {
 /// Defines the unit's function for kMatrixProductCall or kMatrixRowTopCall, and returns its name.
 std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call);
 
-/// Defines kHalfPairCall.
-void define_half_pair(Source& source);
+/// Does nothing unless `call` is kHalfPairCall or kHalvesOfCall.
+void define_half_call(Source& source, const std::string& call);
 /// Does nothing unless `call` is one of ir::dot_call.
 void define_dot(Source& source, const std::string& call);
 

@@ -1,0 +1,44 @@
+"""Default kernels for NVIDIA's matrix units. On any other device their own stand-in does the unit's work."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+from tests.relay_lite.support import floats, run_onnxruntime
+from tests.relay_lite.varying_support import model_of
+
+BLOCK = """(float[n, 72] x) => (float[n, 48] y) {
+    h = MatMul(x, first) q, k, v = Split <axis = 1, num_outputs = 3> (h) t = Transpose(k)
+    s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)
+}"""
+
+
+@pytest.fixture
+def device(tmp_path):
+    profile = {"device_name": "With tensor cores", "compute_units": 1, "compute_capability": 8}
+    profile |= {"local_mem_size": 49152, "local_mem_type": "local", "max_work_group_size": 256}
+    (tmp_path / "device.json").write_text(json.dumps(profile))
+    return str(tmp_path / "device.json")
+
+
+def compiled(model, device, rows, precision):
+    graph = tw.load(model, shapes={"x": (rows, 72)})
+    return tw.compile(graph, "opencl", simulate=device, precision=precision)
+
+
+def test_fp32_stays_off_the_units(device):
+    package = compiled(model_of(BLOCK, first=floats(72, 144)), device, 40, "fp32")
+    assert not any("matrix" in kernel.schedule for kernel in package.kernels)
+
+
+def test_a_package_with_a_range_has_them_too(device):
+    model = model_of(BLOCK, first=floats(72, 144) / 8)
+    package = compiled(model, device, (33, 40), "fp16")
+    assert {kernel.schedule for kernel in package.kernels} == {"matrix", "matrix_attention"}
+    session = tw.Session(package, simulate=device)
+    for rows in 33, 40:
+        inputs = {"x": floats(rows, 72)}
+        expected = run_onnxruntime(model, inputs)["y"]
+        assert np.abs(session.run(inputs)["y"] - expected).max() < 5e-3 * np.abs(expected).max()
