@@ -3,6 +3,7 @@
 
 #include "ir/role.hpp"
 #include "relay_lite/passes/narrow_weights.hpp"
+#include "relay_lite/passes/passes.hpp"
 #include "relay_lite/passes/rewriter.hpp"
 #include "relay_lite/placer.hpp"
 
@@ -257,7 +258,13 @@ passes::Arrangement Placer::arrangement_of(const Workload& workload, ValueId val
                                            const Target& target) const {
   std::optional<int> wanted;
   has_reader(value, [&](const Node& reader) {
-    return (wanted = passes::wanted_innermost(graph_, reader, value, target)).has_value();
+    // An output is dense, so its vectors run along its last axis.
+    if (passes::enlarges_much(graph_, reader) && is_output(reader.outputs[0]) &&
+        ir::find_anchor(workload.graph) == nullptr)
+      wanted = graph_.type(value).rank() - 1;
+    else
+      wanted = passes::wanted_innermost(graph_, reader, value, target);
+    return wanted.has_value();
   });
   std::vector<const Node*> views;
   for (ValueId next = value; opt_level_ >= 2 && readers_[next].size() == 1 && !is_output(next);) {

@@ -117,7 +117,8 @@ class Fuser {
     for (const int reader : readers) {
       const Member& next = members_[reader];
       const Node& consumer = graph_.nodes()[reader];
-      if (next.group != target || stands_alone(consumer, next.role)) return false;
+      if (next.group != target || stands_alone(consumer, next.role) || enlarges_much(graph_, consumer))
+        return false;
       aligned &= next.role == Role::Elementwise && next.is_aligned &&
                  graph_.type(consumer.outputs[0]).sizes() == graph_.type(output).sizes();
       // An anchor reads each input many times, and a broadcast would compute each element many times.

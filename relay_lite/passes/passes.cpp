@@ -30,7 +30,11 @@ Graph optimize(const Graph& graph, int opt_level, bool for_gpu) {
   result = lower_quantization(mark_exact(result));
   const bool launches_are_dear = for_gpu && opt_level >= 3;
   if (launches_are_dear) result = gather_factors(result);
-  if (opt_level >= 2) result = merge_products(sink_reshapes(separate_pools(result)), launches_are_dear);
+  if (opt_level >= 2) {
+    for (const auto pass : {invert_divisors, order_resamples, separate_pools, sink_reshapes})
+      result = pass(result);
+    result = merge_products(result, launches_are_dear);
+  }
   return inline_loop_constants(opt_level >= 1 ? repeat_generators(result) : result);
 }
 

@@ -49,6 +49,17 @@ Graph lower_quantization(const Graph& graph);
 /// keys, the lhs takes both factors. The rhs can then be read where it lies.
 Graph gather_factors(const Graph& graph);
 
+/// From -O2. Multiplies in place of a division by a number, if only functions such as Erf and Softmax read
+/// the quotient. Those are approximated anyway.
+Graph invert_divisors(const Graph& graph);
+
+/// From -O2. Of two Resamples that each enlarge much, makes that of the inner axis the first. The second then
+/// reads whole vectors in any layout.
+Graph order_resamples(const Graph& graph);
+/// Whether it is a Resample that gives at least four times as many elements. What it reads is then worked out
+/// once, in a kernel of its own.
+bool enlarges_much(const Graph& graph, const Node& node);
+
 /// From -O2. Makes a large 2-D MaxPool one along x and one along y: 26 comparisons for 13x13, and not 169.
 Graph separate_pools(const Graph& graph);
 /// From -O2. Moves the reshapes that follow a MatMul behind the elementwise work that follows them, which can

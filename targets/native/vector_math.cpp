@@ -91,16 +91,16 @@ Expr hyperbolic_tangent(const Expr& argument) {
   return select(magnitude < number(x, 0.3), near, x < number(x, 0), -far, far);
 }
 
-/// A rational fit on [-4, 4], within 3e-7 in float32. Beyond, erf rounds to 1.
+/// A rational fit on [-4, 4], within 3e-7 in float32. Beyond, erf rounds to 1, and by 4.2 the fit is safely
+/// above that.
 Expr error_function(const Expr& argument) {
-  const Expr x = limited(argument, -4, 4);
+  const Expr x = limited(argument, -4.2, 4.2);
   const Expr square = ir::multiply(x, x);
   const Expr above = polynomial(
       square, {1.12837914, 0.193545803, 0.0531018502, 0.00388337841, 0.000284567142, 1.98678231e-06});
   const Expr below =
       polynomial(square, {1, 0.504858057, 0.115350312, 0.0152073184, 0.00118558043, 3.74202404e-05});
-  return select(ir::less(square, number(x, 16)), limited(divide(x * above, below), -1, 1),
-                x * number(x, 0.25));
+  return limited(divide(x * above, below), -1, 1);
 }
 
 /// Under fast-math, LLVM takes its own widening of a float16 as a promise of a finite value. So only the

@@ -191,6 +191,10 @@ void add_convolutions(std::vector<OperatorCase>& cases) {
     const Term inner = concat({m.conv(x, {3, 8, 1, 1}), x}, 1);
     return {m.conv(concat({m.input({1, 2, 5, 6}), inner, max_pool(x, {3, 3}, kSame), x}, 1), {5, 29, 1, 1})};
   });
+  add("great_enlargement", [](Maker& m) -> Terms {
+    const Term x = m.conv(m.input({2, 3, 3, 5}), {6, 3, 1, 1});
+    return {resize(x, {{2, 13}, {3, 21}}), resize(m.input({1, 2, 2, 3, 2}), {{2, 8}, {3, 12}, {4, 9}}) * 2};
+  });
   add("squeeze_excite_upsample", [](Maker& m) -> Terms {
     const Term x = m.conv(m.input({2, 3, 5, 7}), {18, 3, 1, 1});
     const Term gated = x * sigmoid(m.conv(global_average_pool(x), {18, 18, 1, 1}));

@@ -92,6 +92,20 @@ TEST_F(Passes, OnlyLargeMaxPoolsAreSeparated) {
   EXPECT_EQ(compiled(y, 2).steps.size(), 3);
 }
 
+TEST_F(Passes, ADivisorIsInvertedBeforeAnApproximatedFunctionAlone) {
+  const Term x = input({4, 5}), curve = unary(ops::UnaryKind::Erf, x / 3);
+  const Term y = curve + x / 5 + unary(ops::UnaryKind::Floor, tanh(x / 7)) + sigmoid(x / 1e-39);
+  EXPECT_THAT(kernels(compiled(y)), ElementsAre("Mul+Erf+Div+Add+Div+Tanh+Floor+Add+Div+Sigmoid+Add"));
+}
+
+TEST_F(Passes, AGreatEnlargementDoesItsInnerAxisFirstAndApart) {
+  const Term twice = resize(pointwise(input({1, 4, 3, 5}), 6), {{2, 6}, {3, 10}});
+  const Package package = compiled(resize(relu(pointwise(twice, 6)), {{2, 24}, {3, 40}}));
+  ASSERT_THAT(kernels(package),
+              ElementsAre("Conv+Add", "Resample+Resample", "Conv+Add+Max", "Resample", "Resample"));
+  EXPECT_THAT(package.steps[3].outputs[0].layout.strides, ElementsAre(1440, 240, 40, 1));
+}
+
 TEST_F(Passes, BranchesKeepTheirOwnBiasAndTheLaterTakesTheResidual) {
   const Term x = input({1, 4, 5, 5});
   EXPECT_THAT(kernels(compiled(relu(pointwise(x, 8) + pointwise(x, 8)))),

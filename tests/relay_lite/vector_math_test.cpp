@@ -43,5 +43,13 @@ TEST(VectorMath, KeepsItsRelativeErrorSmall) {
   EXPECT_LT(worst_relative_error(UnaryKind::Sigmoid, 86), 1e-5);
 }
 
+TEST(VectorMath, ErfReachesItsLimits) {
+  const Tensor x = Tensor::from<float>({4}, {-1e30, -4.25, 5, INFINITY});
+  GraphBuilder builder;
+  builder.output("y", build::unary(UnaryKind::Erf, builder.input("x", x.type())));
+  EXPECT_EQ(Session(compile_for(builder.finish(), "cpu")).run({{"x", x}}).at("y").to_doubles(),
+            (std::vector<double>{-1, -1, 1, 1}));
+}
+
 }  // namespace
 }  // namespace tilewright::testing
