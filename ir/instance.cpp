@@ -14,6 +14,14 @@ Size step_of(const te::Expr& read, const Sizes& strides, const te::Expr& axis) {
   return step;
 }
 
+/// The same element in a shape that has the same last axis.
+Coordinates regrouped(const Coordinates& at, const Sizes& from, const Sizes& to) {
+  const auto rows_of = [](const Sizes& shape) { return Sizes(shape.begin(), shape.end() - 1); };
+  Coordinates result = unflatten(flatten({at.begin(), at.end() - 1}, rows_of(from).strides()), rows_of(to));
+  result.push_back(at.back());
+  return result;
+}
+
 WeightMatrix weight_matrix(const Form& form, const Tensor& values) {
   const Axes& indices = form.rhs.read->operands;
   const std::vector<int64_t> strides = dense_strides(values.shape());
@@ -71,11 +79,15 @@ Expr Instance::evaluate(const te::Expr& expression, const Point& point) const {
 Store Instance::finish(const Point& point) const {
   Coordinates at;
   std::vector<Expr> guards;
+  const Sizes own = operands->graph().type(node->outputs[0]).sizes(),
+              result = operands->output_type().sizes();
   for (const te::Expr& index : form->coordinates) {
-    const Size extent = operands->output_type().size(at.size());
+    const Size& extent = own[at.size()];
     at.push_back(translate_index(index, point));
     if (!index->stays_below(extent)) guards.push_back(at.back() >= 0 && at.back() < extent);
   }
+  // Between the stages of an attention, reshapes may group the rows in another way.
+  if (own != result) at = regrouped(at, own, result);
   Store store = operands->finish(at, evaluate(form->result, point));
   store.guards = std::move(guards);
   return store;

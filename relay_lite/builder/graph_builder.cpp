@@ -216,7 +216,8 @@ Terms GraphBuilder::append(const Op& op, const Terms& inputs) {
 
 std::optional<Terms> GraphBuilder::fold(const Op& op, const Terms& inputs,
                                         const std::vector<TensorType>& results) {
-  if (is_any_of<ops::Bound>(op)) return std::nullopt;
+  // A shape follows from the type, however much work the elements would be.
+  if (is_any_of<ops::Bound, ops::ShapeOf>(op)) return std::nullopt;
   if (results.size() == 1 && is_empty(results[0])) return Terms{constant(Tensor(results[0]))};
   std::vector<TensorType> types;
   int64_t earlier = 0;

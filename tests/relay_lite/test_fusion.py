@@ -281,3 +281,20 @@ def test_check_passes_a_kernel_whose_operands_are_views_of_one_tensor():
     )
     graph = tw.load(model, shapes={"x": ((1, 4), 6), "past": ((0, 30), 6)}, state={"past": "present"})
     assert tw.check(graph, "cpu").problems == []
+
+
+@pytest.mark.parametrize("shapes", [[(6,), (2, 3), (6,)], [(2, 3), (6,), (2, 3)], [(2, 3), (3, 2), (6,)]])
+def test_an_attention_in_three_launches_follows_the_reshapes_between_them(shapes):
+    before, during, after = shapes
+    model = model_of(
+        """(float[] q, float[] k, float[] v) => (y) {
+            s = MatMul(q, k) a = Reshape(s, during) b = Add(a, bias) p = Softmax(b) w = Reshape(p, after)
+            y = MatMul(w, v)
+        }""",
+        during=np.array([*during, 9, 12]),
+        after=np.array([*after, 9, 12]),
+        bias=floats(during[-1], 9, 12),
+    )
+    inputs = {"q": floats(*before, 9, 8), "k": floats(*before, 8, 12), "v": floats(*after, 12, 8)}
+    (schedule,) = kernels_of(model, inputs, "mali")
+    assert schedule.startswith("apart.")

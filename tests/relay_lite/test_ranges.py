@@ -210,3 +210,31 @@ def test_piper_has_no_convolution_on_the_reference():
         phonemes = np.random.default_rng(length).integers(14, 60, (1, length)) * (np.arange(length) % 2)
         inputs = {"input": phonemes, "input_lengths": np.int64([length]), "scales": np.float32([0, 1, 0])}
         assert_agree(session.run(inputs), run_onnxruntime(model, inputs), error=1e-3)
+
+
+def test_a_constant_that_is_too_costly_to_fold_still_has_its_shape():
+    model = model_of(
+        """(float[n, 16] x) => (y) {
+            a = Expand(column, tall) b = Expand(row, wide) p = MatMul(a, b) r = Reshape(p, open)
+            m = ReduceMax <keepdims = 0> (r, first) y = Mul(x, m)
+        }""",
+        column=floats(512, 1),
+        row=floats(1, 1024),
+        tall=np.array([512, 600]),
+        wide=np.array([600, 1024]),
+        open=np.array([-1, 16]),
+        first=np.array([0]),
+    )
+    assert_follows_onnx_runtime(model, {"x": ((1, 5), 16)}, [{"x": floats(3, 16)}])
+
+
+def test_depth_to_space_and_back_take_a_range_of_channels():
+    model = model_of(
+        """(float[1, c, 2, 3] x) => (y, z) {
+            y = DepthToSpace <blocksize = 2> (x) z = SpaceToDepth <blocksize = 2> (y)
+        }"""
+    )
+    runs = [{"x": floats(1, channels, 2, 3)} for channels in (4, 12)]
+    package = assert_follows_onnx_runtime(model, {"x": (1, (4, 12), 2, 3)}, runs)
+    with pytest.raises(tw.InputError, match="DepthToSpace"):
+        tw.Session(package).run({"x": floats(1, 6, 2, 3)})
