@@ -11,11 +11,12 @@ namespace {
 
 using ops::UnaryKind;
 
-/// The input position of each output element, by the same steps as resize.cpp takes for fixed extents.
-Term source_positions(GraphBuilder& builder, const ResizedAxis& axis, const Size& extent,
-                      Coordinates coordinates) {
+/// The input position of each of these output elements, by the same steps as resize.cpp takes for fixed
+/// extents.
+Term source_positions(Term elements, const ResizedAxis& axis, const Size& extent, Coordinates coordinates) {
+  GraphBuilder& builder = elements.builder();
   const auto real = [&](const Size& size) { return builder.number(size, DType::Float32); };
-  const Term position = iota(builder, axis.extent, DType::Float32);
+  const Term position = cast(elements, DType::Float32);
   const Term scale = axis.scale == 0 ? real(axis.extent) / real(extent) : builder.scalar(axis.scale);
   const Term half_pixel = (position + 0.5) / scale - 0.5;
   switch (coordinates) {
@@ -69,8 +70,8 @@ Term resize_live_axis(Term x, ResizedAxis axis, const Resizing& how) {
   const auto clamped = [&](Term whole) {
     return clip(cast(whole, DType::Int32), 0, builder.number(extent - 1, DType::Int32));
   };
-  const Term positions = source_positions(builder, axis, extent, how.coordinates);
   if (how.interpolation == Interpolation::Nearest) {
+    const Term positions = source_positions(iota(builder, axis.extent), axis, extent, how.coordinates);
     return builder.add(ops::Gather{axis.axis, true},
                        {x, repeats_elements(axis, extent, how) ? iota(builder, axis.extent) / axis.scale
                                                                : clamped(rounded(positions, how.rounding))});
@@ -84,9 +85,17 @@ Term resize_live_axis(Term x, ResizedAxis axis, const Resizing& how) {
   const double radius = std::ceil((how.interpolation == Interpolation::Linear ? 1 : 2) /
                                   (how.antialias ? std::min(least_scale, 1.0) : 1));
   check_table_entries(2 * radius * static_cast<double>(axis.extent.most()));
-  const Term position = unsqueeze(positions, {1});
-  const Term sources =
-      floor(position) + (iota(builder, static_cast<int64_t>(2 * radius), DType::Float32) - (radius - 1));
+  // Each table is worked out by itself and as one list, so that it is one kernel.
+  const auto taps = static_cast<int64_t>(2 * radius);
+  const auto entries = [&] {
+    const Term entry = iota(builder, axis.extent * taps, DType::Int32),
+               element = entry / static_cast<double>(taps);
+    const Term position = source_positions(element, axis, extent, how.coordinates);
+    return std::pair(
+        position,
+        floor(position) + (cast(entry - element * static_cast<double>(taps), DType::Float32) - (radius - 1)));
+  };
+  const auto [position, sources] = entries();
   Term distances = abs(sources - position);
   if (how.antialias)
     distances = distances * minimum(axis.scale != 0 ? builder.scalar(axis.scale)
@@ -96,8 +105,10 @@ Term resize_live_axis(Term x, ResizedAxis axis, const Resizing& how) {
   Term weights = filter_weights(how, distances);
   if (how.exclude_outside)
     weights = select(equal(cast(clamped(sources), DType::Float32), sources), weights, 0);
+  weights = reshape(weights, {axis.extent, taps});
   if (how.exclude_outside || how.antialias) weights = weights / maximum(sum(weights, {1}), 1e-30);
-  return builder.add(ops::Resample{axis.axis}, {x, clamped(sources), cast(weights, x.dtype())});
+  return builder.add(ops::Resample{axis.axis},
+                     {x, reshape(clamped(entries().second), {axis.extent, taps}), cast(weights, x.dtype())});
 }
 
 Size scaled_extent(const Size& extent, double scale) {

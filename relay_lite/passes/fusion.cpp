@@ -22,7 +22,11 @@ constexpr int64_t kMostFusedTaps = 4;
 class Fuser {
  public:
   Fuser(const Graph& graph, int opt_level)
-      : graph_(graph), opt_level_(opt_level), readers_(readers_of(graph)), members_(graph.nodes().size()) {}
+      : graph_(graph),
+        opt_level_(opt_level),
+        readers_(readers_of(graph)),
+        is_generated_(find_generators(graph)),
+        members_(graph.nodes().size()) {}
 
   std::vector<Group> run() {
     for (size_t index = 0; index < members_.size(); ++index) {
@@ -122,14 +126,14 @@ class Fuser {
       aligned &= next.role == Role::Elementwise && next.is_aligned &&
                  graph_.type(consumer.outputs[0]).sizes() == graph_.type(output).sizes();
       // An anchor reads each input many times, and a broadcast would compute each element many times.
-      inlinable &= node.inputs.empty()           ? next.role != Role::Anchor
+      inlinable &= is_generated_[output]         ? next.role != Role::Anchor
                    : next.role == Role::Movement ? readers.size() == 1 && movements(group) < 3
                                                  : next.role == Role::Elementwise && next.is_aligned &&
                                                        size(consumer.outputs[0]) == size(output);
     }
     // Where two branches meet, each anchor keeps its own bias and activation.
     aligned &= !(follows_anchor && group.has_anchor);
-    const bool joins = member.role == Role::Movement
+    const bool joins = member.role == Role::Movement || is_generated_[output]
                            ? inlinable || is_weights
                            : aligned || (readers.size() == 1 && feeds_integer_anchor(node, readers[0]));
     if (joins) member = {member.role, target, aligned};
@@ -145,6 +149,7 @@ class Fuser {
   const Graph& graph_;
   int opt_level_;
   std::vector<std::vector<int>> readers_;
+  std::vector<bool> is_generated_;
   std::vector<Member> members_;
   /// Per node, whether it is an anchor or could be in one's epilogue.
   std::vector<bool> follows_anchor_;

@@ -8,9 +8,9 @@ bool enlarges_much(const Graph& graph, const Node& node) {
   constexpr int64_t kMuch = 4;
   const auto* resample = std::get_if<ops::Resample>(&node.op);
   if (resample == nullptr) return false;
-  const int64_t from = graph.type(node.inputs[0]).shape[resample->axis],
-                to = graph.type(node.outputs[0]).shape[resample->axis];
-  return from > 0 && to >= kMuch * from;
+  const Size from = graph.type(node.inputs[0]).size(resample->axis),
+             to = graph.type(node.outputs[0]).size(resample->axis);
+  return from.is_known() && to.is_known() && to.most() >= kMuch * from.most();
 }
 
 Graph order_resamples(const Graph& graph) {

@@ -1,7 +1,9 @@
 #include "relay_lite/passes/passes.hpp"
 
 #include <algorithm>
+#include <functional>
 
+#include "ir/role.hpp"
 #include "relay_lite/passes/rewriter.hpp"
 
 namespace tilewright::passes {
@@ -82,15 +84,39 @@ Graph split_top_k(const Graph& graph) {
   return rewriter.finish();
 }
 
-Graph repeat_generators(const Graph& graph) {
-  Rewriter rewriter(graph);
+std::vector<bool> find_generators(const Graph& graph) {
+  constexpr int kMostNodes = 8;
+  // What it takes to work each value out with no buffer, or 0.
+  std::vector<int> nodes(graph.values().size());
   for (const Node& node : graph.nodes()) {
+    const ValueId output = node.outputs[0];
+    const auto is_free = [&](ValueId input) { return nodes[input] > 0 || graph.value(input).is_literal(); };
+    const bool is_number = ir::role_of(graph, node) == ir::Role::Elementwise &&
+                           graph.type(output).sizes().product() == 1 &&
+                           std::ranges::all_of(node.inputs, is_free);
+    if (!node.inputs.empty() && !is_number) continue;
+    int count = 1;
+    for (const ValueId input : node.inputs) count += nodes[input];
+    if (count <= kMostNodes) nodes[output] = count;
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+Graph repeat_generators(const Graph& graph) {
+  const std::vector<bool> is_generated = find_generators(graph);
+  Rewriter rewriter(graph);
+  const std::function<std::vector<ValueId>(const Node&)> own_inputs = [&](const Node& node) {
     std::vector<ValueId> inputs = rewriter.mapped(node.inputs);
     for (size_t position = 0; position < inputs.size(); ++position) {
-      const int producer = graph.value(node.inputs[position]).producer;
-      if (producer < 0 || !graph.nodes()[producer].inputs.empty()) continue;
-      inputs[position] = rewriter.result.add_node(graph.nodes()[producer].op, {}, node.layers)[0];
+      if (!is_generated[node.inputs[position]]) continue;
+      const Node& producer = graph.nodes()[graph.value(node.inputs[position]).producer];
+      inputs[position] = rewriter.result.add_node(producer.op, own_inputs(producer),
+                                                  producer.inputs.empty() ? node.layers : producer.layers)[0];
     }
+    return inputs;
+  };
+  for (const Node& node : graph.nodes()) {
+    const std::vector<ValueId> inputs = own_inputs(node);
     const std::vector<ValueId> outputs = rewriter.result.add_node(node.op, inputs, node.layers);
     for (size_t index = 0; index < outputs.size(); ++index)
       rewriter.replace(node.outputs[index], outputs[index]);

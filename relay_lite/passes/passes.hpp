@@ -72,6 +72,8 @@ Graph merge_products(const Graph& graph, bool launches_are_dear = false);
 
 /// From -O1. Gives each reader of a live number or of positions its own copy, which then costs no kernel.
 Graph repeat_generators(const Graph& graph);
+/// For each value, whether it is one of those. A few steps of arithmetic on a live number give another.
+std::vector<bool> find_generators(const Graph& graph);
 /// From -O0. Moves the constants that a planned loop is given into its body, where kernels can pack them.
 Graph inline_loop_constants(const Graph& graph);
 
