@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, error_of
+from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, TENSOR_CORE_TOLERANCE, error_of
 from bench.product import Product
 from bench.work import Arrays, Kind, Work, load_arrays
 
@@ -76,7 +76,8 @@ def package_contender(
         report = product.report("bench", package, "--input", work.inputs_file, "--seconds", str(seconds))
         return float(report["median_ms" if product.on_cpu else "resident_median_ms"])
 
-    return Contender(checked(name, work, load_arrays(outputs), tuning_s=tuning_s), time_round)
+    tolerance = FP32_TOLERANCE if product.precision == "fp32" else TENSOR_CORE_TOLERANCE
+    return Contender(checked(name, work, load_arrays(outputs), tolerance, tuning_s), time_round)
 
 
 def race(contenders: list[Contender], rounds: int, seconds: float) -> dict[str, str]:

@@ -47,7 +47,7 @@ class Comparison:
         product = replace(self._product, home=self._product.home / work.name)
         product.home.mkdir()
         common: list[str | Path] = [work.model, "--input", work.inputs_file, "--target", product.target]
-        common.append("--no-shipped-records")
+        common += ["--no-shipped-records", "--precision", product.precision]
         untuned, tuned = product.home / "untuned.twp", product.home / "tuned.twp"
         start = time.perf_counter()
         plan = product.report("compile", *common, "-o", untuned)
@@ -85,9 +85,8 @@ class Comparison:
             folder = self._product.home / work.name / name
             folder.mkdir()
             seconds = self._arguments.tune_peers or self._tuning_seconds(work)
-            setting = Setting(
-                self._product.threads, outcome.details["device"], seconds, folder, self._product.has_vnni
-            )
+            product, device = self._product, outcome.details["device"]
+            setting = Setting(product.threads, device, seconds, folder, product.has_vnni, product.precision)
             with noting_failure(name, outcome):
                 entered = self._peers[name].contenders(work, setting)
                 contenders += entered
@@ -131,8 +130,9 @@ def parse_arguments() -> argparse.Namespace:
         "--peers",
         nargs="*",
         choices=PEERS,
-        help="default: the device's; tvm and tinygrad only with a tuning time",
+        help="default: the device's; tvm, torch.compile and tinygrad only with a tuning time",
     )
+    add("--precision", choices=["fp32", "fp16"], default="fp32", help="ours, and that of the torch peers")
     add("--rounds", type=int, default=5)
     add("--seconds", type=float, default=1, help="a contender's time in a round (default: 1)")
     add(
@@ -143,9 +143,9 @@ def parse_arguments() -> argparse.Namespace:
         help="also time each model after tuning it, as for 2m",
     )
     add("--tune-operators", type=duration, metavar="TIME", help="default: a quarter of --tune")
-    add("--tune-peers", type=duration, metavar="TIME", help="for tvm and tinygrad (default: as --tune)")
+    add("--tune-peers", type=duration, metavar="TIME", help="for peers that tune (default: as --tune)")
     add("--db", type=Path, help="also time each work with these records, which --tune adds to")
-    add("--keep", type=Path, metavar="FOLDER", help="leave the models, inputs and expected outputs here")
+    add("--keep", type=Path, metavar="FOLDER", help="leave the models, inputs and expected outputs here, and use the exported ones that are")
     add_product_arguments(parser)
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not arguments.seconds > 0:
@@ -163,9 +163,9 @@ def main() -> int:
             folder.mkdir(parents=True, exist_ok=True)
     outcomes: dict[str, Outcome] = {}
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        product = Product.from_arguments(arguments, Path(scratch))
+        product = replace(Product.from_arguments(arguments, Path(scratch)), precision=arguments.precision)
         print(product.describe_hardware())
-        hardware = product.hardware()
+        hardware = product.hardware() | {"precision": product.precision}
         may_tune = arguments.tune or arguments.tune_peers
         usual = [
             name

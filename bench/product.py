@@ -37,6 +37,7 @@ class Product:
     device: str | None
     threads: int
     home: Path
+    precision: str = "fp32"
 
     @staticmethod
     def from_arguments(arguments: argparse.Namespace, home: Path) -> "Product":

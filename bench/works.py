@@ -48,10 +48,14 @@ def expected_outputs(model: Path, inputs: Arrays, kind: Kind = Kind.FLOAT) -> Ar
     return run_onnxruntime(onnxruntime_session(model, options), inputs)
 
 
+def work_in(folder: Path, name: str, kind: Kind, suffix: str = ".onnx") -> Work:
+    return Work(name, kind, *(folder / f"{name}{end}" for end in (suffix, ".npz", ".expected.npz")))
+
+
 def save_work(
     name: str, kind: Kind, model: bytes, inputs: Arrays, folder: Path, suffix: str = ".onnx"
 ) -> Work:
-    work = Work(name, kind, *(folder / f"{name}{end}" for end in (suffix, ".npz", ".expected.npz")))
+    work = work_in(folder, name, kind, suffix)
     work.model.write_bytes(model)
     np.savez(work.inputs_file, allow_pickle=False, **inputs)
     np.savez(work.expected_file, allow_pickle=False, **expected_outputs(work.model, inputs, kind))
@@ -63,6 +67,9 @@ def network(name: str, folder: Path) -> Work:
 
 
 def exported(name: str, folder: Path) -> Work:
+    # An export is slow. Its expected outputs are written last.
+    if (kept := work_in(folder, name, Kind.FLOAT)).expected_file.exists():
+        return kept
     from bench import zoo
 
     module, inputs = zoo.make_network(name)

@@ -37,6 +37,7 @@ class Setting:
     # Empty, and the peer's own.
     folder: Path
     has_vnni: bool = False
+    precision: str = "fp32"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Peer:
     tunes: bool = False
 
 
+def has_torch_module(work: Work) -> bool:
+    return work.name in {*NETWORKS, *EXPORTED, *OPERATORS}
+
+
 # The first that takes a work is its main peer.
 PEERS = {
     "onnxruntime": Peer("onnx_runtime", on_cpu=True, takes=lambda work: not work.is_tflite),
@@ -54,9 +59,8 @@ PEERS = {
     # Of the quantised models it reads one, and answers that one wrongly.
     "openvino": Peer("open_vino", on_cpu=True, takes=lambda work: work.kind != Kind.QUANTISED),
     "tvm": Peer("meta_schedule", on_cpu=True, takes=lambda work: work.name == "resnet18", tunes=True),
-    "torch": Peer(
-        "torch_cuda", on_cpu=False, takes=lambda work: work.name in {*NETWORKS, *EXPORTED, *OPERATORS}
-    ),
+    "torch": Peer("torch_cuda", on_cpu=False, takes=has_torch_module),
+    "torch.compile": Peer("torch_compile", on_cpu=False, takes=has_torch_module, tunes=True),
     "tinygrad": Peer("tinygrad_beam", on_cpu=False, takes=lambda work: work.name == "resnet18", tunes=True),
 }
 

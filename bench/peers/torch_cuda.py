@@ -81,8 +81,11 @@ def eager(work: Work, module: Any, inputs: list[Any]) -> Contender:
 class Replay:
     """A module captured as a CUDA graph, with the weights and the inputs whose memory the graph reads."""
 
-    def __init__(self, module: Any, inputs: list[Any], dtype: Any, memory_format: Any) -> None:
+    def __init__(self, module: Any, inputs: list[Any], dtype: Any, memory_format: Any, mode: str | None = None) -> None:
+        """`mode` is that of torch.compile, if it is to be used."""
         self._module = copy.deepcopy(module).to("cuda", dtype).to(memory_format=memory_format)
+        if mode:
+            self._module = torch.compile(self._module, mode=mode)
         self._inputs = [
             tensor.to(dtype).contiguous(memory_format=memory_format) if tensor.is_floating_point() else tensor
             for tensor in inputs
@@ -117,8 +120,8 @@ def replayed(label: str, work: Work, module: Any, inputs: list[Any], dtype: Any,
     return Contender(row, replays[best].time_round)
 
 
-def contenders(work: Work, setting: Setting) -> list[Contender]:
-    """The first has batch norms folded, TF32 off, and is a CUDA graph in its better memory format."""
+def prepare(work: Work) -> tuple[Any, list[Any]]:
+    """The module, and its inputs on the device."""
     if not torch.cuda.is_available():
         raise RuntimeError(
             "PyTorch finds no CUDA device; `--peers onnxruntime` compares with the CPU instead"
@@ -126,9 +129,15 @@ def contenders(work: Work, setting: Setting) -> list[Contender]:
     cudnn = torch.backends.cudnn.version()
     print(f"  PyTorch {torch.__version__} with cuDNN {cudnn} on {torch.cuda.get_device_name()}", flush=True)
     torch.backends.cudnn.benchmark = True
-    module = load_module(work)
+    return load_module(work), [torch.tensor(array).cuda() for array in work.inputs().values()]
+
+
+def contenders(work: Work, setting: Setting) -> list[Contender]:
+    """The first has our precision and batch norms folded, and is a CUDA graph in its better memory format."""
+    module, inputs = prepare(work)
     folded = with_norms_folded(module)
-    inputs = [torch.tensor(array).cuda() for array in work.inputs().values()]
+    if setting.precision == "fp16":
+        return [replayed("fp16", work, folded, inputs, torch.float16, tf32=False)]
     return [
         replayed("TF32 off", work, folded, inputs, torch.float32, tf32=False),
         eager(work, module, inputs),
