@@ -1,7 +1,10 @@
 """Nothing in a model file that may change the result is dropped in silence."""
 
+import contextlib
+
 import flatbuffers
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -10,6 +13,7 @@ from tests.cli.support import as_json, tilewright
 from tests.relay_lite import test_caffe as caffe
 from tests.relay_lite import tflite_writer as tflite
 from tests.relay_lite.support import SHARED, floats, needs_shared
+from tests.relay_lite.test_onnx_conformance import DATA, is_in_scope
 from tests.relay_lite.test_onnx_operators import CASES, case, write_case
 from tests.relay_lite.test_shared_models import model_in
 from tests.relay_lite.tflite_cases import LAYERS
@@ -123,3 +127,20 @@ def test_what_is_honoured_gets_no_note(tmp_path):
 @pytest.mark.parametrize("folder", sorted(SHARED.glob("models/*/")), ids=lambda folder: folder.name)
 def test_public_models_get_no_note(folder):
     assert tw.load(model_in(folder), inputs=dict(np.load(folder / "inputs.npz"))).notes == []
+
+
+def test_onnx_attributes_at_their_defaults_get_no_note():
+    loaded, notes = 0, []
+    for path in DATA.glob("node/*/model.onnx"):
+        model = onnx.load(path)
+        if len(model.graph.node) > 1 or model.graph.node[0].domain or not is_in_scope(path.parent):
+            continue
+        (node,), version = model.graph.node, model.opset_import[0].version
+        for name, attribute in onnx.defs.get_schema(node.op_type, version).attributes.items():
+            if attribute.default_value.name and name not in [each.name for each in node.attribute]:
+                node.attribute.append(attribute.default_value)
+        with contextlib.suppress(tw.InputError):
+            notes += tw.load(model.SerializeToString()).notes
+            loaded += 1
+    assert loaded > 900
+    assert notes == []

@@ -34,6 +34,8 @@ bool is_harmless(const std::string& type, const std::string& attribute) {
       {"kv_num_heads", "Attention"},
       {"num_heads", "RotaryEmbedding"},
       {"num_outputs", "Split"},
+      // The results are sorted, which is right either way.
+      {"sorted", "TopK"},
       // Read whenever they apply.
       {"then_branch", "If"},
       {"else_branch", "If"},
