@@ -69,7 +69,9 @@ def main() -> int:
         for form in arguments.forms:
             session = tilewright.Session(tilewright.compile(graph, arguments.target, **FORMS[form]))
             one_round(session, prompt)
-            texts, firsts, rates = zip(*(one_round(session, prompt) for _ in range(arguments.rounds)), strict=True)
+            texts, firsts, rates = zip(
+                *(one_round(session, prompt) for _ in range(arguments.rounds)), strict=True
+            )
             expected = choices_of(model, prompt, texts[-1])
             same = sum(ours == theirs for ours, theirs in zip(texts[-1], expected, strict=True))
             passed &= form != "fp32" or same == STEPS

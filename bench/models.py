@@ -145,7 +145,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--tune-operators", type=duration, metavar="TIME", help="default: a quarter of --tune")
     add("--tune-peers", type=duration, metavar="TIME", help="for peers that tune (default: as --tune)")
     add("--db", type=Path, help="also time each work with these records, which --tune adds to")
-    add("--keep", type=Path, metavar="FOLDER", help="leave the models, inputs and expected outputs here, and use the exported ones that are")
+    add(
+        "--keep",
+        type=Path,
+        metavar="FOLDER",
+        help="leave the models, inputs and expected outputs here, and use the exported ones that are",
+    )
     add_product_arguments(parser)
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not arguments.seconds > 0:

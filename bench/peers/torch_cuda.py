@@ -81,7 +81,9 @@ def eager(work: Work, module: Any, inputs: list[Any]) -> Contender:
 class Replay:
     """A module captured as a CUDA graph, with the weights and the inputs whose memory the graph reads."""
 
-    def __init__(self, module: Any, inputs: list[Any], dtype: Any, memory_format: Any, mode: str | None = None) -> None:
+    def __init__(
+        self, module: Any, inputs: list[Any], dtype: Any, memory_format: Any, mode: str | None = None
+    ) -> None:
         """`mode` is that of torch.compile, if it is to be used."""
         self._module = copy.deepcopy(module).to("cuda", dtype).to(memory_format=memory_format)
         if mode:
