@@ -22,6 +22,11 @@ def test_the_wheel_needs_nothing_but_python(tmp_path):
         for line in subprocess.check_output(["ldd", binary], text=True).splitlines():
             assert SYSTEM.search(line) or str(environment) in line
 
+    (licences,) = package.parent.glob("tilewright-*.dist-info/licenses")
+    assert "MIT CSAIL" in (licences / "halide/LICENSE.txt").read_text()
+    for library in "libxgboost", "libgomp", "nlohmann-json":
+        assert list(licences.glob(f"{library}*/copyright"))
+
     net, bare = Network(tmp_path), {"PATH": str(environment / "bin"), "HOME": str(tmp_path)}
     for command in ["check"], ["tune", "--trials", "2"], ["compile", "-o", "net.twp"]:
         subprocess.check_call(
