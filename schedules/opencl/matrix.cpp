@@ -83,7 +83,6 @@ struct Matrix : Product {
     if (!c.half_storage && c.operand != DType::Float16)
       return "matrix units would round the operands to float16";
     if (c.narrow) return "its weights are integers";
-
     if (!c.depth.is_multiple_of(kRun) || n.rows < unit->rows / 2 || n.columns < unit->columns / 2)
       return "the matrices are too thin, or their depth is no multiple of 8";
     return {};
@@ -137,11 +136,11 @@ struct Matrix : Product {
     // A lhs that is worked out, or lies apart, is converted element by element.
     const double converting =
         (c.lhs_work > 0 ? kRun * (c.lhs_work + 2) : 0) + (c.lhs_is_packed ? 0 : 8 * kRun);
-    const double lhs_loads = tile.unroll * tile.tile_rows,
-                 // A band's loads touch half as many rows each, and its words must be taken apart.
-        loads = lhs_loads + tile.unroll * (tile.owns_columns ? kRun / 2.0 : 2.0 * tile.tile_vectors),
-                 shuffles = kWords * lhs_loads +
-                            (tile.owns_columns ? 2 * kRun * tile.unroll * tile.tile_vectors : 0);
+    const double lhs_loads = tile.unroll * tile.tile_rows;
+    // A band's loads touch half as many rows each, and its words must be taken apart.
+    const double loads = lhs_loads + tile.unroll * (tile.owns_columns ? kRun / 2.0 : 2.0 * tile.tile_vectors);
+    const double shuffles =
+        kWords * lhs_loads + (tile.owns_columns ? 2 * kRun * tile.unroll * tile.tile_vectors : 0);
     const double instructions =
         4 * calls + shuffles + loads + lhs_loads * ((c.taps > 1 ? 8 : 1) + converting) + 10;
     const double fetched =

@@ -14,27 +14,32 @@ namespace {
 // alike, so the sum is the same. The stand-in follows the layout of the fragments in the PTX manual.
 // The words of two rows must alternate in four registers. NVIDIA's assembler would move them there anew for
 // each instruction, unless an operation such as `own_register` has made them.
-constexpr const char* kNvidia = R"(float4 mma_step(__local uint* exchange, uint4 a, uint2 b, float4 sums) {
+constexpr const char* kNvidia = R"(#ifndef __NV_CL_C_VERSION
+__attribute__((noinline)) float4 mma_terms(__local half* warp, int lane) {
+  float terms[4] = {0, 0, 0, 0};
+  for (int term = 0; term < 32; ++term) {
+    const int sum = term / 8, owner = term % 4, high = term / 4 % 2;
+    const int row = 6 * (lane / 4 * 4 + owner) + 2 * high + sum / 2;
+    const int column = 6 * ((lane % 4 * 2 + sum % 2) * 4 + owner) + 4 + high;
+    terms[sum] += dot(vload_half2(row, warp), vload_half2(column, warp));
+  }
+  return vload4(0, terms);
+}
+#endif
+float4 mma_step(__local uint* exchange, uint4 a, uint2 b, float4 sums) {
 #ifdef __NV_CL_C_VERSION
   float s0 = sums.s0, s1 = sums.s1, s2 = sums.s2, s3 = sums.s3;
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"
                : "+f"(s0), "+f"(s1), "+f"(s2), "+f"(s3) : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
   return (float4)(s0, s1, s2, s3);
 #else
+  __local uint* const warp = exchange + get_local_id(0) / 32 * 32 * 6;
   const int lane = get_local_id(0) % 32;
-  __local uint* const warp = exchange + (get_local_id(0) - lane) * 6;
   barrier(CLK_LOCAL_MEM_FENCE);
   vstore4(a, 0, warp + 6 * lane);
   vstore2(b, 0, warp + 6 * lane + 4);
   barrier(CLK_LOCAL_MEM_FENCE);
-  float terms[4] = {0, 0, 0, 0};
-  for (int term = 0; term < 32; ++term) {
-    const int sum = term / 8, owner = term % 4, high = term / 4 % 2;
-    const int row = 6 * (lane / 4 * 4 + owner) + 2 * high + sum / 2;
-    const int column = 6 * ((lane % 4 * 2 + sum % 2) * 4 + owner) + 4 + high;
-    terms[sum] += dot(vload_half2(row, (__local half*)warp), vload_half2(column, (__local half*)warp));
-  }
-  return sums + vload4(0, terms);
+  return sums + mma_terms((__local half*)warp, lane);
 #endif
 }
 uint own_register(uint word) {

@@ -93,8 +93,11 @@ TEST_F(Passes, OnlyLargeMaxPoolsAreSeparated) {
 }
 
 TEST_F(Passes, ADivisorIsInvertedBeforeAnApproximatedFunctionAlone) {
-  const Term x = input({4, 5}), curve = unary(ops::UnaryKind::Erf, x / 3);
-  const Term y = curve + x / 5 + unary(ops::UnaryKind::Floor, tanh(x / 7)) + sigmoid(x / 1e-39);
+  const Term x = input({4, 5});
+  Term y = unary(ops::UnaryKind::Erf, x / 3);
+  y = y + x / 5;
+  y = y + unary(ops::UnaryKind::Floor, tanh(x / 7));
+  y = y + sigmoid(x / 1e-39);
   EXPECT_THAT(kernels(compiled(y)), ElementsAre("Mul+Erf+Div+Add+Div+Tanh+Floor+Add+Div+Sigmoid+Add"));
 }
 
