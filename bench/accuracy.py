@@ -11,6 +11,7 @@ from bench.work import Arrays
 FP32_TOLERANCE = 1e-4
 # TF32 and fp16 both keep 10 bits of mantissa.
 TENSOR_CORE_TOLERANCE = 2e-2
+TOLERANCES = {"fp32": FP32_TOLERANCE, "fp16": TENSOR_CORE_TOLERANCE}
 # TFLite's own integer kernels differ from each other by nearly as much.
 QUANTISED_TOLERANCE = 5e-2
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, TENSOR_CORE_TOLERANCE, error_of
+from bench.accuracy import FP32_TOLERANCE, QUANTISED_TOLERANCE, TOLERANCES, error_of
 from bench.product import Product
 from bench.work import Arrays, Kind, Work, load_arrays
 
@@ -76,7 +76,7 @@ def package_contender(
         report = product.report("bench", package, "--input", work.inputs_file, "--seconds", str(seconds))
         return float(report["median_ms" if product.on_cpu else "resident_median_ms"])
 
-    tolerance = FP32_TOLERANCE if product.precision == "fp32" else TENSOR_CORE_TOLERANCE
+    tolerance = TOLERANCES[product.precision]
     return Contender(checked(name, work, load_arrays(outputs), tolerance, tuning_s), time_round)
 
 

@@ -13,16 +13,6 @@ using ops::BinaryKind;
 
 bool is_half_or_single(DType dtype) { return te::computed_as(dtype) == DType::Float32; }
 
-bool is_binary(const Node& node, BinaryKind kind) {
-  const auto* binary = std::get_if<ops::Binary>(&node.op);
-  return binary != nullptr && binary->kind == kind;
-}
-
-bool is_unary(const Node& node, ops::UnaryKind kind) {
-  const auto* unary = std::get_if<ops::Unary>(&node.op);
-  return unary != nullptr && unary->kind == kind;
-}
-
 /// The nodes that follow from one anchor, up to the next.
 class Stretch {
  public:
@@ -51,15 +41,16 @@ class Stretch {
   /// See AttentionNodes::shows_masks.
   bool shows_masks() const {
     const auto is_mask = [&](const Node* node) {
-      return is_any_of<ops::Select>(node->op) || is_binary(*node, BinaryKind::Add);
+      return is_any_of<ops::Select>(node->op) || is_kind<ops::Binary>(*node, BinaryKind::Add);
     };
     return std::ranges::any_of(nodes_, is_mask) && std::ranges::all_of(nodes_, [&](const Node* node) {
              const bool scales =
                  std::ranges::any_of(node->inputs, [&](ValueId input) { return is_number(input); });
              return followers(*node) == 1 && is_half_or_single(graph_.type(node->outputs[0]).dtype) &&
                     (is_mask(node) || is_any_of<ops::Cast, ops::Reshape>(node->op) ||
-                     is_unary(*node, ops::UnaryKind::Tanh) || (scales && is_binary(*node, BinaryKind::Mul)) ||
-                     (is_binary(*node, BinaryKind::Div) && is_number(node->inputs[1])));
+                     is_kind<ops::Unary>(*node, ops::UnaryKind::Tanh) ||
+                     (scales && is_kind<ops::Binary>(*node, BinaryKind::Mul)) ||
+                     (is_kind<ops::Binary>(*node, BinaryKind::Div) && is_number(node->inputs[1])));
            });
   }
 
@@ -81,10 +72,10 @@ class Stretch {
       if (is_any_of<ops::Select>(node->op))
         return is_uniform(in[0]) &&
                ((is_weight(in[1]) && is_zero(in[2])) || (is_zero(in[1]) && is_weight(in[2])));
-      if (is_binary(*node, BinaryKind::Mul))
+      if (is_kind<ops::Binary>(*node, BinaryKind::Mul))
         return (is_weight(in[0]) && is_uniform(in[1])) || (is_uniform(in[0]) && is_weight(in[1]));
       return is_weight(in[0]) &&
-             (is_unary(*node, ops::UnaryKind::IsNan) ||
+             (is_kind<ops::Unary>(*node, ops::UnaryKind::IsNan) ||
               (is_any_of<ops::Cast, ops::Reshape>(node->op) && is_weight(node->outputs[0])));
     });
   }

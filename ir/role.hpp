@@ -22,6 +22,13 @@ enum class Role {
 
 Role role_of(const Graph& graph, const Node& node);
 
+/// Whether the node is that primitive, and of one of these kinds.
+template <typename Primitive, typename... Kinds>
+bool is_kind(const Node& node, Kinds... kinds) {
+  const auto* op = std::get_if<Primitive>(&node.op);
+  return op != nullptr && ((op->kind == kinds) || ...);
+}
+
 /// Whether it is a built-in reduction along whole axes.
 inline bool reduces_rows(const Op& op) {
   return is_any_of<ops::Reduce, ops::ArgReduce, ops::Softmax, ops::Normalize>(op);

@@ -4,9 +4,12 @@
 #include <cmath>
 #include <functional>
 
+#include "ir/role.hpp"
+
 namespace tilewright::passes {
 namespace {
 
+using ir::is_kind;
 using ops::BinaryKind;
 using ops::UnaryKind;
 using Marks = std::vector<bool>;
@@ -17,12 +20,6 @@ constexpr double kLargestHalf = 65504;
 constexpr double kHuge = kLargestHalf / 8;
 /// From here on half has steps of 1/4, which would swamp the scores that are added to a mask.
 constexpr double kCoarse = 256;
-
-template <typename Primitive, typename... Kinds>
-bool is_kind(const Node& node, Kinds... kinds) {
-  const auto* op = std::get_if<Primitive>(&node.op);
-  return op != nullptr && ((op->kind == kinds) || ...);
-}
 
 bool is_contraction(const Node& node) {
   return is_any_of<ops::Conv, ops::ConvTranspose, ops::MatMul>(node.op);

@@ -9,16 +9,9 @@
 namespace tilewright::passes {
 namespace {
 
-bool is_binary(const Node& node, ops::BinaryKind kind) {
-  const auto* binary = std::get_if<ops::Binary>(&node.op);
-  return binary != nullptr && binary->kind == kind;
-}
-
 bool is_approximated(const Node& node) {
   using enum ops::UnaryKind;
-  const auto* unary = std::get_if<ops::Unary>(&node.op);
-  return unary == nullptr ? is_any_of<ops::Softmax>(node.op)
-                          : unary->kind == Erf || unary->kind == Tanh || unary->kind == Sigmoid;
+  return is_any_of<ops::Softmax>(node.op) || ir::is_kind<ops::Unary>(node, Erf, Tanh, Sigmoid);
 }
 
 /// For each value, whether only such functions read it, perhaps after a mask or a view.
@@ -29,7 +22,8 @@ std::vector<bool> find_approximated(const Graph& graph) {
     marks[node->outputs[0]] = std::ranges::all_of(readers[node->outputs[0]], [&](int index) {
       if (index < 0) return false;
       const Node& reader = graph.nodes()[index];
-      const bool passes_on = is_binary(reader, ops::BinaryKind::Add) || is_any_of<ops::Select>(reader.op) ||
+      const bool passes_on = ir::is_kind<ops::Binary>(reader, ops::BinaryKind::Add) ||
+                             is_any_of<ops::Select>(reader.op) ||
                              ir::role_of(graph, reader) == ir::Role::View;
       return passes_on ? marks[reader.outputs[0]] : is_approximated(reader);
     });
@@ -45,7 +39,7 @@ Graph invert_divisors(const Graph& graph) {
   Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     const ValueId output = node.outputs[0];
-    const bool may_invert = is_binary(node, ops::BinaryKind::Div) && is_lost[output] &&
+    const bool may_invert = ir::is_kind<ops::Binary>(node, ops::BinaryKind::Div) && is_lost[output] &&
                             feeds[output] == Feeds::Nothing && graph.type(output).dtype == DType::Float32 &&
                             graph.value(node.inputs[1]).is_literal();
     const double inverse = may_invert ? 1 / graph.value(node.inputs[1]).constant.value().to_doubles()[0] : 0;

@@ -8,6 +8,11 @@
 
 namespace tilewright::schedules {
 
+/// An index along an extent that is covered in whole blocks. What lies past the end repeats the last.
+inline Expr existing(const Expr& index, const Size& extent, int block) {
+  return extent.is_multiple_of(block) ? index : at_most(index, extent - 1);
+}
+
 /// For the CPU: register tiles with vectors along the keys, over blocks of keys and values on the stack.
 Schedule blocked_attention(const Problem& problem, const ir::AttentionNodes& nodes);
 

@@ -96,10 +96,6 @@ class Group {
   Expr own_key(const Expr& in_tile) const { return in_tile * p_.workers + worker(); }
   Expr own_vector(const Expr& in_tile) const { return in_tile * p_.columns + worker() % p_.columns; }
 
-  // What lies past the end repeats the last.
-  static Expr existing(const Expr& index, const Size& extent, int block) {
-    return extent.is_multiple_of(block) ? index : at_most(index, extent - 1);
-  }
   Expr query(const Expr& row) const { return existing(first_query_ + row, a_.queries, p_.rows()); }
   Expr key(const Expr& in_block) const { return existing(first_key_ + in_block, a_.keys, p_.block_keys()); }
   Expr column(const Expr& in_tile) const {

@@ -10,6 +10,7 @@
 namespace tilewright::schedules {
 namespace {
 
+using Halide::Internal::as_const_float;
 using Halide::Internal::Call;
 
 /// A thread has `tile_rows` queries. A group has `warps` warps with queries of their own, times `slices` that
@@ -43,11 +44,13 @@ struct Plan : Warps {
 /// Exporters scale the queries and the keys. Without that factor they are halves already, and need no
 /// rounding.
 std::pair<Expr, double> split_scale(const Expr& value) {
-  const Call* call = Call::as_intrinsic(value, {Call::strict_mul, Call::strict_div});
-  for (size_t side = call != nullptr && call->is_intrinsic(Call::strict_mul) ? 0 : 1;
-       call != nullptr && side < 2; ++side) {
-    if (const auto factor = Halide::Internal::as_const_float(call->args[side]))
-      return {call->args[1 - side], call->is_intrinsic(Call::strict_mul) ? *factor : 1 / *factor};
+  if (const Call* product = Call::as_intrinsic(value, {Call::strict_mul})) {
+    for (const size_t side : {0, 1}) {
+      if (const auto factor = as_const_float(product->args[side])) return {product->args[1 - side], *factor};
+    }
+  }
+  if (const Call* quotient = Call::as_intrinsic(value, {Call::strict_div})) {
+    if (const auto divisor = as_const_float(quotient->args[1])) return {quotient->args[0], 1 / *divisor};
   }
   return {value, 1};
 }
@@ -90,18 +93,12 @@ class Group {
   Expr row(const Expr& in_tile) const {
     return first_query_ + (warp_ * p_.tile_rows + in_tile) * p_.unit.row_threads + across_;
   }
-  // What lies past the end repeats the last.
-  Expr query(const Expr& in_tile) const {
-    return a_.queries.is_multiple_of(p_.rows()) ? row(in_tile) : at_most(row(in_tile), a_.queries - 1);
-  }
-  Expr key(const Expr& in_step) const {
-    return a_.keys.is_multiple_of(p_.step_keys()) ? first_key_ + in_step
-                                                  : at_most(first_key_ + in_step, a_.keys - 1);
-  }
+  Expr query(const Expr& in_tile) const { return existing(row(in_tile), a_.queries, p_.rows()); }
+  Expr key(const Expr& in_step) const { return existing(first_key_ + in_step, a_.keys, p_.step_keys()); }
   /// Which run of the depth the thread gives to a call.
   Expr run_of(int call) const { return call * p_.unit.column_threads + along_; }
   Expr depth_of(int call) const {
-    return (a_.depth % p_.unit.depth == 0 ? run_of(call) : at_most(run_of(call), a_.depth / kRun - 1)) * kRun;
+    return existing(run_of(call), a_.depth / kRun, p_.unit.column_threads) * kRun;
   }
 
   std::vector<Tile> load_queries() {
