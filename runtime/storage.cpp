@@ -117,6 +117,7 @@ void Storage::plan() {
       throw InputError("pool {} mixes images with buffers, or with images of another type", buffer.pool);
     const int64_t guard = guarded_ && !is_image ? kGuardBytes : 0;
     slot.offset = is_pooled ? buffer.pool_offset : guard;
+    allocation.has_windows |= slot.offset > 0;
     allocation.bytes = std::max(allocation.bytes, slot.offset + padded(buffer.bytes()) + guard);
     allocation.region = {std::max(allocation.region.width, region.width),
                          std::max({allocation.region.height, region.height, size_t{1}})};
@@ -142,15 +143,19 @@ void Storage::allocate(Allocation& allocation) {
 }
 
 void Storage::place(Slot& slot) {
-  if (slot.buffer.memory != Memory::Device || slot.offset == 0) return;
-  slot.window =
-      gpu_->part_of(allocations_[*slot.allocation].device.get(), slot.offset, padded(slot.buffer.bytes()));
+  if (slot.buffer.memory != Memory::Device) return;
+  Allocation& allocation = allocations_[*slot.allocation];
+  if (slot.offset == 0 && !allocation.has_windows) return;
+  const int64_t bytes = padded(slot.buffer.bytes());
+  GpuMemory& window = allocation.windows[{slot.offset, bytes}];
+  if (!window) window = gpu_->part_of(allocation.device.get(), slot.offset, bytes);
+  slot.window = window.get();
 }
 
 void Storage::replace(BufferId buffer, void* address_or_memory) {
   Slot& slot = slots_[buffer];
   if (slot.buffer.memory == Memory::Device) {
-    slot.memory = slot.window ? slot.window.get() : allocations_[*slot.allocation].device.get();
+    slot.memory = slot.window != nullptr ? slot.window : allocations_[*slot.allocation].device.get();
     if (address_or_memory != nullptr) slot.memory = address_or_memory;
   } else if (slot.buffer.memory == Memory::Host) {
     slot.address = slot.allocation ? allocations_[*slot.allocation].host.get() + slot.offset

@@ -1,6 +1,7 @@
 // The memory behind a package's buffers, on the host and on the device.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -47,6 +48,11 @@ class Storage {
     bool is_state = false;
     std::shared_ptr<std::byte> host;
     GpuMemory device;
+    /// Whether kernels see it only through parts. For each launch that takes the whole of a buffer, NVIDIA's
+    /// driver goes through all the parts that it has.
+    bool has_windows = false;
+    /// By offset and size.
+    std::map<std::pair<int64_t, int64_t>, GpuMemory> windows;
   };
 
   struct Slot {
@@ -54,8 +60,8 @@ class Storage {
     Buffer buffer;
     std::optional<size_t> allocation;
     int64_t offset = 0;
-    /// The part of a guarded device allocation that lies between the zones.
-    GpuMemory window;
+    /// Its part of a device allocation: of a pool, or between the guard zones.
+    void* window = nullptr;
     std::byte* address = nullptr;
     void* memory = nullptr;
     /// The value of a dynamic buffer.
