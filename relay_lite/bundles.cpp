@@ -7,18 +7,19 @@
 namespace tilewright {
 namespace {
 
-/// A thread has the registers of the largest map, and tests for each one.
-constexpr size_t kMostMaps = 4;
+/// A thread has the registers of the largest map, and tests for each one. Phones feel that sooner.
+constexpr size_t kMostMaps = 6, kMostMapsOnPhones = 4;
 /// This leaves room for their sizes in the 256 bytes of arguments that every device has.
 constexpr size_t kMostBuffers = 20;
-/// Beside a map of more elements than this, a launch costs little.
-constexpr int64_t kLargestMap = int64_t{1} << 18;
+/// Beside a map of more elements than these, in all and for each compute unit, a launch costs little.
+constexpr int64_t kLargestMap = int64_t{1} << 18, kLargestShare = 8192;
 
 /// A map that may have nothing to do is skipped then, so it needs a step of its own.
-bool is_small_map(const Workload& workload) {
+bool is_small_map(const Workload& workload, const Target& target) {
   const Graph& graph = workload.graph;
   const int64_t fewest = graph.type(graph.outputs()[0].value).sizes().product().least();
-  return fewest > 0 && fewest <= kLargestMap && std::ranges::none_of(graph.nodes(), [&](const Node& node) {
+  return fewest > 0 && fewest <= std::max(kLargestMap, kLargestShare * target.device.compute_units) &&
+         std::ranges::none_of(graph.nodes(), [&](const Node& node) {
            const ir::Role role = ir::role_of(graph, node);
            return role == ir::Role::Anchor || role == ir::Role::Procedure;
          });
@@ -39,9 +40,12 @@ size_t arguments_of(const Graph& graph) {
 bool Bundler::has_room_for(const Bundle& next) const {
   if (!open_ || open_->end_step != placed_.steps.size() || open_->target != next.target) return false;
   const Graph &own = open_->workload.graph, &other = next.workload.graph;
-  return open_->results.size() < kMostMaps && arguments_of(own) + arguments_of(other) <= kMostBuffers &&
+  // Results in one buffer are parts of a Concat, and do not overlap. An image may be only one argument.
+  const bool can_share_buffer = next.results[0].layout.image_width == 0;
+  return open_->results.size() < (next.target->is_mobile() ? kMostMapsOnPhones : kMostMaps) &&
+         arguments_of(own) + arguments_of(other) <= kMostBuffers &&
          uses_half(own, *next.target) == uses_half(other, *next.target) &&
-         !meet(open_->results, next.operands) && !meet(open_->results, next.results) &&
+         !meet(open_->results, next.operands) && (can_share_buffer || !meet(open_->results, next.results)) &&
          !meet(open_->operands, next.results);
 }
 
@@ -54,7 +58,7 @@ void Bundler::place(Bundle bundle, const std::vector<Variant>& variants) {
 
 void Bundler::add_kernel(const Workload& workload, const std::vector<Variant>& variants,
                          const std::vector<View>& operands, const View& result, const Target& target) {
-  if (!target.is_gpu() || target.opt_level < 3 || workload.shares_weights || !is_small_map(workload))
+  if (!target.is_gpu() || target.opt_level < 3 || workload.shares_weights || !is_small_map(workload, target))
     return placed_.add_kernel(variants, operands, {result}, target);
   Bundle alone{workload, operands, {result}, &target};
   if (!has_room_for(alone)) return place(std::move(alone), variants);

@@ -54,16 +54,41 @@ Placer::Placer(Placement& placement, PreparedGraph prepared)
 
 void Placer::place_groups() {
   bool is_checked = prepared_.checks.empty();
-  for (const Group& group : prepared_.groups) {
+  for (auto next = prepared_.groups.begin(); next != prepared_.groups.end();) {
+    const Group& group = *next++;
     if (!is_checked && checks_early_ &&
         (views_.contains(graph_.outputs().back().value) ||
          graph_.value(graph_.outputs().back().value).constant)) {
       place_check();
       is_checked = true;
     }
-    if (!place_as_loop(group) && !place_as_view(group) && !place_as_parts(group)) place_as_step(group);
+    if (place_as_loop(group) || place_as_view(group) || place_as_parts(group)) continue;
+    if (next != prepared_.groups.end() && joins_next(group, *next)) {
+      std::vector<int> nodes = next->nodes;
+      nodes.insert(std::ranges::lower_bound(nodes, group.nodes[0]), group.nodes[0]);
+      *next = passes::group_of(graph_, nodes);
+    } else {
+      place_as_step(group);
+    }
   }
   if (!is_checked) place_check();
+}
+
+bool Placer::joins_next(const Group& group, const Group& next) const {
+  const Node& node = last_node(group);
+  if (opt_level_ < 2 || group.nodes.size() > 1 || group.inputs.empty() || !is_any_of<ops::Reshape>(node.op) ||
+      ir::role_of(graph_, node) != ir::Role::View)
+    return false;
+  const ValueId value = node.outputs[0];
+  const auto is_map = [&](int index) {
+    const Node& each = graph_.nodes()[index];
+    const auto* gather = std::get_if<ops::Gather>(&each.op);
+    return ir::role_of(graph_, each) == ir::Role::Elementwise || (gather != nullptr && gather->in_range);
+  };
+  return readers_[value].size() == 1 && std::ranges::count(next.nodes, readers_[value][0]) > 0 &&
+         std::ranges::all_of(next.nodes, is_map) &&
+         graph_.type(last_node(next).outputs[0]).sizes() == graph_.type(value).sizes() &&
+         !wholes_.contains(value) && views_.at(node.inputs[0]).layout.image_width == 0;
 }
 
 void Placer::place_check() {

@@ -52,6 +52,9 @@ class Placer {
   template <typename Predicate>
   bool has_reader(ValueId value, Predicate predicate) const;
   bool place_as_view(const Group& group);
+  /// Whether the group is a reshape that needs a copy, and the kernel that comes next can make that as it
+  /// loads.
+  bool joins_next(const Group& group, const Group& next) const;
   /// Completes a Concat whose parts are large, or some of which are in place already.
   bool place_as_parts(const Group& group);
   void place_as_step(const Group& group);

@@ -33,7 +33,8 @@ Graph optimize(const Graph& graph, int opt_level, bool for_gpu) {
   const bool launches_are_dear = for_gpu && opt_level >= 3;
   if (launches_are_dear) result = gather_factors(result);
   if (opt_level >= 2) {
-    for (const auto pass : {invert_divisors, order_resamples, separate_pools, sink_reshapes})
+    for (const auto pass :
+         {invert_divisors, order_resamples, separate_pools, sink_reshapes, sink_transposes, gather_slices})
       result = pass(result);
     result = merge_products(result, launches_are_dear);
   }

@@ -65,6 +65,12 @@ Graph separate_pools(const Graph& graph);
 /// From -O2. Moves the reshapes that follow a MatMul behind the elementwise work that follows them, which can
 /// then be part of its kernel. Exporters write a dense layer over several axes in that way.
 Graph sink_reshapes(const Graph& graph);
+/// The same for a transpose. Networks that mix dense layers with convolutions turn their channels back and
+/// forth.
+Graph sink_transposes(const Graph& graph);
+/// From -O2. Makes a Gather of a Concat that only puts slices of one tensor in another order, as a roll does.
+/// Unlike a Concat, that joins the work round it.
+Graph gather_slices(const Graph& graph);
 
 /// From -O2. Makes one MatMul of those that multiply one value by constants, as for queries, keys and values.
 /// Those with an activation of their own stay apart, unless launches are dear and they may have just one row.

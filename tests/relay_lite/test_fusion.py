@@ -298,3 +298,44 @@ def test_an_attention_in_three_launches_follows_the_reshapes_between_them(shapes
     inputs = {"q": floats(*before, 9, 8), "k": floats(*before, 8, 12), "v": floats(*after, 12, 8)}
     (schedule,) = kernels_of(model, inputs, "mali")
     assert schedule.startswith("apart.")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_dense_layer_keeps_its_scale_and_residual_across_a_transpose(target):
+    model = model_of(
+        """(float[2, 8, 5, 3] x) => (y) {
+            t = Transpose <perm = [0, 2, 3, 1]> (x) p = MatMul(t, w)
+            back = Transpose <perm = [0, 3, 1, 2]> (p) s = Mul(scale, back) d = Sub(x, s) y = GlobalMaxPool(d)
+        }""",
+        w=floats(8, 8),
+        scale=floats(8, 1, 3),
+    )
+    assert len(kernels_of(model, {"x": floats(2, 8, 5, 3)}, target)) == 2
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_windows_are_put_back_rolled_and_added_in_one_kernel(target):
+    model = model_of(
+        """(float[2, 2, 3, 3, 8] windows, float[6, 6, 8] x) => (y) {
+            t = Transpose <perm = [0, 2, 1, 3, 4]> (windows) whole = Reshape(t, shape)
+            top, bottom = Split <axis = 0> (whole, cut) down = Concat <axis = 0> (bottom, top)
+            left, right = Split <axis = 1> (down, cut) rolled = Concat <axis = 1> (right, left)
+            y = Add(rolled, x)
+        }""",
+        shape=np.array([6, 6, 8]),
+        cut=np.array([4, 2]),
+    )
+    assert kernels_of(model, {"windows": floats(2, 2, 3, 3, 8), "x": floats(6, 6, 8)}, target) == ["map"]
+
+
+def test_slices_that_differ_along_another_axis_are_no_roll():
+    model = model_of(
+        """(float[6, 4, 8] x) => (y) {
+            a = Slice(x, first, middle, axes) b = Slice(x, middle, last, axes) y = Concat <axis = 0> (b, a)
+        }""",
+        first=np.array([0, 0]),
+        middle=np.array([3, 2]),
+        last=np.array([6, 4]),
+        axes=np.array([0, 1]),
+    )
+    assert kernels_of(model, {"x": floats(6, 4, 8)}) == ["map"]
