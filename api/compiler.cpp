@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/build_ahead.hpp"
 #include "api/quantize.hpp"
 #include "autotune/record_source.hpp"
+#include "core/parallel.hpp"
 #include "relay_lite/passes/half_range.hpp"
 #include "relay_lite/pipeline.hpp"
 #include "rpc/worker.hpp"
@@ -204,6 +206,10 @@ bool Compiler::asks_the_driver() const {
 
 bool Compiler::avoid_private_memory(const Package& package) {
   constexpr int kMostHalvings = 3;
+  // Each takes some hundreds of megabytes of the device.
+  constexpr int kMostBuilders = 8;
+  if (!options_.remote && package.device && package.device->compute_capability > 0)
+    build_ahead(package, session_options(), std::min(available_cores(), kMostBuilders));
   const std::vector<int64_t> bytes = runner_.load(package, session_options());
   std::set<std::string> spilling;
   int64_t kernels = 0, reporting = 0;

@@ -35,14 +35,16 @@ std::pair<Map, Contraction::Factor> stage_lhs(const Instance& instance, bool pac
   return {staging.map(copy), staged};
 }
 
+int work_of(const Graph& graph, const Node& node) {
+  constexpr int kFunction = 12;
+  return role_of(graph, node) != Role::Elementwise ? 0 : is_any_of<ops::Unary>(node.op) ? kFunction : 2;
+}
+
 /// The instructions that make one element of a value from a workload's inputs, but for one load.
 int work_for(const Graph& graph, ValueId value) {
-  constexpr int kFunction = 12;
   const Graph part = extract(graph, graph.inputs(), {{"value", value}});
   int work = 0;
-  for (const Node& node : part.nodes()) {
-    if (role_of(part, node) == Role::Elementwise) work += is_any_of<ops::Unary>(node.op) ? kFunction : 2;
-  }
+  for (const Node& node : part.nodes()) work += work_of(part, node);
   return work;
 }
 
@@ -165,6 +167,7 @@ Contraction as_contraction(const Instance& instance) {
     c.rhs_lies_along_columns = instance.stride_of(read, form.column) == 1;
     c.rhs_lies_along_depth = !c.rhs_lies_along_columns && instance.stride_of(read, form.depth) == 1;
   }
+  for (const Node& node : operands.graph().nodes()) c.elementwise_work += work_of(operands.graph(), node);
   c.narrow = instance.narrow_weights();
   c.weights = c.narrow ? c.narrow->stored : instance.weights();
   c.weights_are_shared = operands.options().shared_panel > 0;

@@ -91,6 +91,8 @@ struct Contraction {
   std::optional<LhsWindow> lhs_window;
   /// If not 0, each element of the lhs is worked out from others, in about this many instructions.
   int lhs_work = 0;
+  /// The same for all the work on single elements, that of `finish` included.
+  int elementwise_work = 0;
   /// If set, the lhs is the result of a norm or the like. `lhs` and `stage_lhs` cannot then work it out.
   std::optional<Rows> lhs_rows;
   std::optional<HeldRow> held_row;

@@ -18,7 +18,7 @@ inline constexpr const char* kShuffleCall = "subgroup_shuffle";
 inline constexpr const char* kPairAtCall = "pair_at";
 /// (word, word): the sum of the products of their halves. The second may be an int16, whose halves are bytes.
 inline constexpr const char* kPairProductCall = "pair_product";
-/// On the CPU, exp of a float32 that is not positive. It is within 2e-7 of the result, but not of its size.
+/// exp of a float32 that is not positive. It is within 2e-7 of the result, but not of its size.
 inline constexpr const char* kDecayCall = "decay";
 /// A dot product's call is named after its unit and its lhs: (word, word, total) gives the new total. Native
 /// code has one unit.
@@ -34,9 +34,9 @@ inline constexpr const char* kHalfPairCall = "half_pair";
 inline constexpr const char* kHalvesOfCall = "halves_of";
 /// (a MatrixUnit's name, words of two rows of the lhs, words of two columns of the rhs, sums): the new sums.
 inline constexpr const char* kMatrixProductCall = "matrix_product";
-/// (a MatrixUnit's name, a float that is not NaN): the highest among the threads that share a row of its
-/// grid.
-inline constexpr const char* kMatrixRowTopCall = "matrix_row_top";
+/// (a float, a power of two below 32): the float of the thread whose number differs from this one's in that
+/// bit.
+inline constexpr const char* kExchangeCall = "warp_exchange";
 /// (a, b): rounded as IEEE 754 says, for ops::Binary::exact.
 inline constexpr const char* kExactProductCall = "exact_product";
 inline constexpr const char* kExactQuotientCall = "exact_quotient";
@@ -50,7 +50,7 @@ inline Expr call(const char* name, Halide::Type type, const std::vector<Expr>& a
   using Halide::Internal::Call;
   // These must stay where all threads reach them.
   const std::string_view text = name;
-  const bool is_joint = text == kShuffleCall || text == kMatrixProductCall || text == kMatrixRowTopCall;
+  const bool is_joint = text == kShuffleCall || text == kMatrixProductCall || text == kExchangeCall;
   return Call::make(type, name, arguments, is_joint ? Call::Extern : Call::PureExtern);
 }
 

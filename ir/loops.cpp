@@ -172,6 +172,18 @@ void LoopNest::store(const TileShape& shape, const std::function<Store(const Coo
   for_each(shape, [&](const Coordinates& at) { store(element(at)); });
 }
 
+void LoopNest::store_together(const TileShape& shape,
+                              const std::function<Store(const Coordinates&)>& element) {
+  const Store whole = element(counters_of(shape));
+  if (whole.guards.empty()) return for_each(shape, [&](const Coordinates&) { store(whole); });
+  // A store rounds to half by itself.
+  const auto* rounding = whole.value.as<Cast>();
+  const Tile values = hold(shape, rounding != nullptr ? rounding->value : whole.value);
+  store(shape, [&](const Coordinates& at) -> Store {
+    return {whole.buffer, whole.address, Halide::cast(whole.value.type(), values(at)), whole.guards};
+  });
+}
+
 Kernel LoopNest::finish(Prefetch prefetch, int subgroup_size) const {
   return {joined(parts_), prefetch, subgroup_size, blocks_};
 }

@@ -39,6 +39,12 @@ struct Kernel {
   int subgroup_size = 0;
   /// Its work-groups, or its tasks.
   Size blocks = 1;
+  /// Where the pipeline asks ahead, constants of up to this size. A larger one may be a table of which it
+  /// reads little.
+  int64_t largest_read_whole = 256 << 10;
+  /// If not 0, the registers that NVIDIA's compiler may give each thread. Left to itself it saves them, and
+  /// so has few loads on their way at once.
+  int registers = 0;
 };
 
 /// The launches that make one workload's result, and the buffers that they use.
@@ -50,6 +56,8 @@ struct Pipeline {
   bool half_arithmetic = false;
   /// Whether the driver's compiler should be kept from unrolling serial loops, as registers are few.
   bool keeps_loops = false;
+  /// Whether each kernel starts by asking for its constants, so that no later load waits for main memory.
+  bool asks_ahead = false;
 };
 
 /// The name by which expressions refer to the buffer at a position of Pipeline::buffers.
@@ -124,6 +132,10 @@ class LoopNest {
   Tile hold(const TileShape& shape, const Expr& value);
   void update(const Tile& tile, const TileValue& value);
   void store(const TileShape& shape, const std::function<Store(const Coordinates& at)>& element);
+
+  /// The same for elements whose values may be evaluated whatever their guards say. All are worked out first,
+  /// so that their loads are on their way together.
+  void store_together(const TileShape& shape, const std::function<Store(const Coordinates& at)>& element);
 
   Kernel finish(Prefetch prefetch = Prefetch::None, int subgroup_size = 0) const;
 

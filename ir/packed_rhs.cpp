@@ -60,21 +60,23 @@ PackedRhs dense_panels(Operands& operands, const Contraction& c, int width, int 
 }
 
 Map packer(Operands& operands, const Contraction& c, int buffer, const Sizes& panels, int block,
-           const Size& padded_depth) {
+           const Size& padded_depth, int run) {
   const auto element = [=, &operands, rhs = c.rhs, columns = c.columns, taps = c.taps, depth = c.depth,
                         is_open = c.rhs_takes_any_column](const Expr& inner, const Expr& row) {
-    const Coordinates at = unflatten(row, panels);
+    const Coordinates at = unflatten(run == 1 ? row : row / block, panels);
+    const Expr step = run == 1 ? at[2] : at[2] * run + inner;
     const bool is_one_run = depth.is_live() && taps == 1;
-    const Expr column = at[1] * block + inner;
-    const Expr tap = is_one_run ? 0 : at[2] / padded_depth, k = is_one_run ? at[2] : at[2] % padded_depth;
+    const Expr column = at[1] * block + (run == 1 ? inner : row % block);
+    const Expr tap = is_one_run ? 0 : step / padded_depth, k = is_one_run ? step : step % padded_depth;
     const Expr near_column = is_open || columns.is_multiple_of(block) ? column : at_most(column, columns - 1);
     const Expr value = rhs(at[0], near_column, Halide::min(tap, taps - 1), at_most(k, depth - 1));
     const Expr inside =
         (columns.is_multiple_of(block) ? tap < taps : column < columns && tap < taps) && k < depth;
-    return operands.store(buffer, row * block + inner,
+    return operands.store(buffer, row * (run == 1 ? block : run) + inner,
                           Halide::select(inside, value, literal(value.type(), 0)));
   };
-  return {.columns = block, .rows = panels.product(), .element = element};
+  if (run == 1) return {.columns = block, .rows = panels.product(), .element = element};
+  return {.columns = run, .rows = panels.product() * block, .element = element};
 }
 
 }  // namespace
@@ -85,7 +87,7 @@ int shared_width(const Operands& operands, int columns) {
 }
 
 PackedRhs pack_rhs(Operands& operands, const Contraction& c, int block, const Size& padded_depth,
-                   const Size& steps) {
+                   const Size& steps, int run) {
   if (c.weights && (c.weights_are_shared || c.narrow)) {
     const int width = c.weights_are_shared ? shared_width(operands, whole(c.columns)) : block;
     return dense_panels(operands, c, width, block, whole(padded_depth), whole(steps));
@@ -96,13 +98,14 @@ PackedRhs pack_rhs(Operands& operands, const Contraction& c, int block, const Si
   if (c.weights) {
     buffer = add_weights(operands, c,
                          {whole(c.batches), c.taps, whole(c.depth), whole(c.columns), block,
-                          whole(padded_depth), whole(steps)});
+                          whole(padded_depth), whole(steps), run});
   } else {
     buffer = operands.add_scratch(operands.stored_as(c.operand), c.batches * blocks * steps * block);
-    packed.packer = packer(operands, c, buffer, {c.batches, blocks, steps}, block, padded_depth);
+    packed.packer = packer(operands, c, buffer, {c.batches, blocks, steps / run}, block, padded_depth, run);
   }
   packed.at = [=, &operands](const Expr& batch, const Expr& panel, const Expr& step, const Expr& column) {
-    return operands.load_row(buffer, affine(batch, blocks) + panel, steps * block, step * block + column);
+    return operands.load_row(buffer, affine(batch, blocks) + panel, steps * block,
+                             step * (block * run) + column);
   };
   return packed;
 }

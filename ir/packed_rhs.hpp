@@ -23,8 +23,10 @@ struct PackedRhs {
 /// The columns of a panel that several kernels share.
 int shared_width(const Operands& operands, int columns);
 
+/// `run` is as in WeightPacking, for a rhs that is the kernel's own. A reader's `step` then counts runs, and
+/// its `column` the elements within one.
 PackedRhs pack_rhs(Operands& operands, const Contraction& contraction, int block, const Size& padded_depth,
-                   const Size& steps);
+                   const Size& steps, int run = 1);
 
 /// Packs constant weights, and reads them for a kernel that widens them into scratch. It takes any column, as
 /// Contraction::rhs_takes_any_column says.

@@ -92,6 +92,17 @@ struct Product {
   double seconds = 0;
 };
 
+targets::Repeats repeats_of(const Step& step, const Target& target) {
+  targets::Repeats repeats;
+  for (int position = 0; target.is_gpu() && position < std::ssize(step.inputs); ++position) {
+    const View& input = step.inputs[position];
+    const auto first =
+        static_cast<int>(std::ranges::find(step.inputs, input.buffer, &View::buffer) - step.inputs.begin());
+    if (first < position && input.layout.image_width == 0) repeats[position] = first;
+  }
+  return repeats;
+}
+
 Package empty_package(std::span<const Target> targets) {
   Package package{
       .target = target_string(targets), .opt_level = targets[0].opt_level, .threads = targets[0].cpu.threads};
@@ -137,7 +148,10 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
   for (size_t index = 0; index < kernels.size(); ++index) {
     const auto& [step, workload, choice, target, offsets] = kernels[index];
     products[index].original =
-        originals.emplace(targets::code_key(workload, *target, choice), index).first->second;
+        originals
+            .emplace(targets::code_key(workload, *target, choice, repeats_of(package.steps[step], *target)),
+                     index)
+            .first->second;
   }
 
   targets::Linker linker;
@@ -147,7 +161,8 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
     Product& product = products[index];
     const double start = thread_seconds();
     product.generated =
-        targets::generate(workload, *target, choice, product.original == index ? &linker : nullptr);
+        targets::generate(workload, *target, choice, product.original == index ? &linker : nullptr,
+                          repeats_of(package.steps[step], *target));
     product.seconds = thread_seconds() - start;
     for (const ir::Buffer& buffer : product.generated.buffers)
       product.constants.push_back(

@@ -41,7 +41,8 @@ void from_json(const Json& json, Launch& launch) {
 }
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, layers, target, schedule, config, tuned, reason, flops, inputs,
                                    outputs, launches)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightPacking, batches, taps, depth, columns, block, padded_depth, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightPacking, batches, taps, depth, columns, block,
+                                                padded_depth, steps, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightMatrix, starts, depth_stride, column_stride)
 // The fields that hold tensors or graphs, or may be absent, are added below.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Package, target, opt_level, threads, native_platform, native_features,

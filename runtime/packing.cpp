@@ -12,6 +12,7 @@ template <typename Word>
 void pack_words(const WeightMatrix& matrix, const WeightPacking& packing, Tensor& packed) {
   const auto* source = reinterpret_cast<const Word*>(matrix.values.bytes().data());
   auto* panel = reinterpret_cast<Word*>(packed.bytes().data());
+  const int64_t run = packing.run;
   for (int64_t batch = 0; batch < packing.batches; ++batch) {
     for (int64_t first = 0; first < packing.columns; first += packing.block) {
       const int64_t width = std::min<int64_t>(packing.block, packing.columns - first);
@@ -20,8 +21,10 @@ void pack_words(const WeightMatrix& matrix, const WeightPacking& packing, Tensor
           const int64_t start = matrix.starts[batch * packing.taps + tap];
           if (start < 0) continue;
           const Word* from = source + start + k * matrix.depth_stride + first * matrix.column_stride;
-          Word* to = panel + (tap * packing.padded_depth + k) * packing.block;
-          for (int64_t column = 0; column < width; ++column) to[column] = from[column * matrix.column_stride];
+          const int64_t step = tap * packing.padded_depth + k, in_run = step % run;
+          Word* to = panel + (step - in_run) * packing.block + in_run;
+          for (int64_t column = 0; column < width; ++column)
+            to[column * run] = from[column * matrix.column_stride];
         }
       }
       panel += int64_t{packing.steps} * packing.block;
@@ -32,9 +35,9 @@ void pack_words(const WeightMatrix& matrix, const WeightPacking& packing, Tensor
 }  // namespace
 
 bool can_pack(const WeightMatrix& matrix, const WeightPacking& packing) {
-  const auto& [batches, taps, depth, columns, block, padded_depth, steps] = packing;
+  const auto& [batches, taps, depth, columns, block, padded_depth, steps, run] = packing;
   const auto is_short = [](int64_t stride) { return stride > -INT32_MAX && stride < INT32_MAX; };
-  if (std::min({batches, taps, depth, columns, block, padded_depth, steps}) < 1 ||
+  if (std::min({batches, taps, depth, columns, block, padded_depth, steps, run}) < 1 || steps % run != 0 ||
       static_cast<double>(batches) * static_cast<double>(packing.blocks()) * steps * block >
           kMaxTensorElements ||
       int64_t{taps - 1} * padded_depth + depth > steps ||

@@ -20,6 +20,9 @@ struct WeightMatrix {
 struct WeightPacking {
   int batches = 1, taps = 1, depth = 1, columns = 1;
   int block = 1, padded_depth = 1, steps = 1;
+  /// A column has this many steps together before the next column's: [step / run][column % block][step %
+  /// run]. It divides `steps`.
+  int run = 1;
 
   int64_t blocks() const { return (int64_t{columns} + block - 1) / block; }
   int64_t elements() const { return batches * blocks() * steps * block; }

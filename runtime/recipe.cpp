@@ -63,7 +63,7 @@ Shape packed_shape(const Recipe& recipe) {
   const WeightPacking& packing = *recipe.packing;
   if (!recipe.mixing) return {packing.elements()};
   const int64_t terms = recipe.mixing->shape()[1];
-  require(terms > 0 && packing.batches % terms == 0);
+  require(terms > 0 && packing.batches % terms == 0 && (packing.run == 1 || !recipe.scales));
   return {terms, packing.batches / terms * packing.blocks(), packing.steps, packing.block};
 }
 

@@ -10,6 +10,8 @@ constexpr Machine kProcessor = {.launch = 2000, .streaming_rate = 10};
 //                            warp warps issue registers  local latency launch cache stream granule most pairs addresses hoists last cache
 // Fitted on an H100. It also stands for any family that is not listed.
 constexpr Machine kDiscrete = {32,   64,  4,    65536,    2e5,   450,    5000,  28,   12};
+// The same, where the host takes longer to queue a small kernel than the device takes to run it.
+constexpr Machine kNvidia =   {32,   64,  4,    65536,    2e5,   450,    9000,  28,   12};
 // Midgard has no warps. Each of its two pipes takes one vector of four a cycle.
 constexpr Machine kMidgard =  { 1,  256,  8,     4096,  32768,   100,    8000,  16,    3,    16,     64, true,  20,      true,  256e3};
 constexpr Machine kBifrost =  { 8,   96,  3,    24576,  32768,   100,    8000,  16,    4,    32,     64, true,  16,      false, 256e3};
@@ -50,7 +52,7 @@ const Machine& machine_of(const Target& target) {
     case GpuFamily::Gen9: return kGen9;
     case GpuFamily::Gen12: return kGen12;
     case GpuFamily::Arc: return kArc;
-    default: return kDiscrete;
+    default: return target.has_ptx() ? kNvidia : kDiscrete;
   }
 }
 

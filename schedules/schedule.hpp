@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ir/loops.hpp"
+#include "schedules/learned_cost.hpp"
 #include "schedules/queries.hpp"
 
 namespace tilewright::schedules {
@@ -31,6 +32,8 @@ struct Schedule {
   /// Expected cycles. It ranks a workload's schedules, and means nothing across targets.
   std::function<double(const Config&)> estimate = [](const Config&) { return 0.0; };
   std::function<ir::Pipeline(const Config&)> build;
+  /// Set where its template can have a LearnedCost.
+  std::function<Traits(const Config&)> traits;
 };
 
 struct Candidates {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "schedules/knobs.hpp"
+#include "schedules/learned_cost.hpp"
 
 namespace tilewright::schedules {
 
@@ -68,6 +69,24 @@ struct Space {
       if (values.empty()) values = {largest};
     }
     return result;
+  }
+
+  /// The best that `descend` finds from `start`, by a cost that is nothing for a point that is refused.
+  Settings improved(const Settings& start,
+                    const std::function<std::optional<double>(const Settings&)>& cost) const {
+    std::vector<int> sizes;
+    Digits digits;
+    for (const Entry& entry : entries) {
+      sizes.push_back(static_cast<int>(entry.values.size()));
+      digits.push_back(static_cast<int>(up_to(entry.values, start.*entry.member).size()) - 1);
+    }
+    const auto at = [&](const Digits& point) {
+      Settings settings;
+      for (size_t knob = 0; knob < point.size(); ++knob)
+        settings.*entries[knob].member = static_cast<int>(entries[knob].values[point[knob]]);
+      return settings;
+    };
+    return at(descend(sizes, digits, [&](const Digits& point) { return cost(at(point)); }));
   }
 
   /// Tries every point, and gives the one that `schedule` estimates to be fastest. If it refuses all, the

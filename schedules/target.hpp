@@ -55,6 +55,8 @@ struct Target {
   /// Whether kernels run as groups of threads in a device's own memory, whatever its API.
   bool is_gpu() const { return library != Library::Reference && library != Library::Cpu; }
   bool is_mobile() const { return library == Library::Mali || library == Library::Adreno; }
+  /// Whether kernels may use NVIDIA's own instructions, through inline assembly.
+  bool has_ptx() const { return library == Library::OpenCl && device.compute_capability >= 3; }
   bool has_half_arithmetic() const {
     return is_gpu() ? device.has_extension("cl_khr_fp16") : cpu.has("arm_fp16");
   }

@@ -25,11 +25,17 @@ struct Generated {
   std::vector<GeneratedKernel> kernels;
 };
 
+/// By position, the inputs that lie in the buffer of an earlier one, and that one. A GPU's kernel takes such
+/// a buffer once, as each argument adds to the cost of a launch.
+using Repeats = std::map<int, int>;
+
 /// Text that is equal where `generate` gives the same code for one target.
-std::string code_key(const Workload& workload, const Target& target, const Choice& choice);
+std::string code_key(const Workload& workload, const Target& target, const Choice& choice,
+                     const Repeats& repeats = {});
 
 /// The choice must be one that find_violation accepts. Native objects go to `linker`. Without one this gives
 /// the buffers alone, for a workload whose code another with the same key has. Any thread may call it.
-Generated generate(const Workload& workload, const Target& target, const Choice& choice, Linker* linker);
+Generated generate(const Workload& workload, const Target& target, const Choice& choice, Linker* linker,
+                   const Repeats& repeats = {});
 
 }  // namespace tilewright::targets

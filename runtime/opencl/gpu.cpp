@@ -1,7 +1,9 @@
 #include "runtime/gpu.hpp"
 
 #include "runtime/opencl/kernels.hpp"
+#include "runtime/opencl/program.hpp"
 #include "runtime/requirements.hpp"
+#include "runtime/unbuilt.hpp"
 
 namespace tilewright::opencl {
 namespace {
@@ -158,6 +160,19 @@ std::unique_ptr<Gpu> open_gpu(const Package& package, const SessionOptions& opti
 
 DeviceProfile gpu_for(const Package& package, const SessionOptions& options) {
   return opencl::device_for(package, options).profile;
+}
+
+std::vector<int> unbuilt_programs(const Package& package, const SessionOptions& options) {
+  const opencl::Device& device = opencl::device_for(package, options);
+  const opencl::ProgramCache cache(
+      options.cache_folder.value_or(opencl::default_cache_folder(device.profile)));
+  std::vector<int> unbuilt;
+  for (int position = 0; cache.is_enabled() && position < std::ssize(package.programs); ++position) {
+    const Program& program = package.programs[position];
+    if (program.runs_on == Memory::Device && !opencl::is_cached(device, program.source, cache))
+      unbuilt.push_back(position);
+  }
+  return unbuilt;
 }
 
 std::vector<DeviceProfile> list_devices() {

@@ -5,6 +5,7 @@
 #include "core/hash.hpp"
 #include "runtime/build_error.hpp"
 #include "runtime/dot_units.hpp"
+#include "runtime/source_marks.hpp"
 
 namespace tilewright::opencl {
 namespace {
@@ -15,8 +16,13 @@ constexpr int kCacheVersion = 1;
 /// OpenCL lets a division be 2.5 ulp off, which moves the Floor or Round of a quotient by a whole step.
 std::string build_options(const Device& device, const std::string& source) {
   const bool is_opencl3 = source.find(fmt::format("EXTENSION {} ", kKhronosDot.macro)) != std::string::npos;
-  return fmt::format("-cl-std=CL{}{}", is_opencl3 ? "3.0" : "1.2",
-                     device.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  std::string options = fmt::format("-cl-std=CL{}{}", is_opencl3 ? "3.0" : "1.2",
+                                    device.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  if (const size_t line = source.find(kRegistersLine);
+      line != std::string::npos && device.profile.has_extension("cl_nv_compiler_options"))
+    options += fmt::format(" -cl-nv-maxrregcount={}",
+                           std::strtol(&source[line + kRegistersLine.size()], nullptr, 10));
+  return options;
 }
 
 std::string cache_key(const Device& device, const std::string& source) {
@@ -77,6 +83,10 @@ std::string binary_of(const Queue& queue, cl_program program) {
 }
 
 }  // namespace
+
+bool is_cached(const Device& device, const std::string& source, const ProgramCache& cache) {
+  return cache.find(cache_key(device, source)).has_value();
+}
 
 Handle<cl_program> build_program(const Queue& queue, const std::string& source, ProgramCache& cache) {
   const std::string key = cache_key(queue.device(), source);

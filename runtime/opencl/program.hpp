@@ -12,4 +12,6 @@ namespace tilewright::opencl {
 /// compiler's log and no steps.
 Handle<cl_program> build_program(const Queue& queue, const std::string& source, ProgramCache& cache);
 
+bool is_cached(const Device& device, const std::string& source, const ProgramCache& cache);
+
 }  // namespace tilewright::opencl

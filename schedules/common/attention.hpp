@@ -4,13 +4,15 @@
 #include <memory>
 
 #include "ir/attention.hpp"
+#include "ir/intrinsics.hpp"
 #include "schedules/common/contractions.hpp"
 
 namespace tilewright::schedules {
 
-/// An index along an extent that is covered in whole blocks. What lies past the end repeats the last.
-inline Expr existing(const Expr& index, const Size& extent, int block) {
-  return extent.is_multiple_of(block) ? index : at_most(index, extent - 1);
+/// ir::weight_of, by the device's own instruction where its error is known.
+inline Expr weight_on(const Target& target, const Expr& score, const Expr& top) {
+  return target.has_ptx() ? ir::call(ir::kDecayCall, Halide::Float(32), {ir::subtract(score, top)})
+                          : ir::weight_of(score, top);
 }
 
 /// For the CPU: register tiles with vectors along the keys, over blocks of keys and values on the stack.

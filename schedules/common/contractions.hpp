@@ -46,6 +46,8 @@ struct Product {
   /// Where `c` is Winograd's products for that tile, whether they are the default. Without an answer the
   /// estimates decide.
   std::optional<bool> winograd_pays(int /*tile*/) const { return {}; }
+  /// Whether its `traits`, if it has that method, are like those that a LearnedCost is trained on.
+  bool has_traits() const { return c.result == DType::Float32; }
 };
 
 /// A template with its types erased.
@@ -66,6 +68,21 @@ Schedule bind_settings(const std::shared_ptr<const Template>& self, Schedule sch
   schedule.default_config = [=] { return space->write(self->initial()); };
   schedule.refusal = [=](const Config& config) { return self->refusal(space->read(config)); };
   schedule.estimate = [=](const Config& config) { return self->estimate(space->read(config)); };
+  if constexpr (requires { &Template::traits; }) {
+    if (!self->has_traits()) return schedule;
+    schedule.traits = [=](const Config& config) { return self->traits(space->read(config)); };
+    const LearnedCost* learned = LearnedCost::of(schedule.name, self->target);
+    if (learned == nullptr) return schedule;
+    schedule.estimate = [=, traits = schedule.traits](const Config& config) {
+      return learned->cycles(traits(config));
+    };
+    schedule.default_config = [=] {
+      return space->write(space->improved(self->initial(), [&](const auto& settings) {
+        return self->refusal(settings) ? std::nullopt
+                                       : std::optional(learned->cycles(self->traits(settings)));
+      }));
+    };
+  }
   return schedule;
 }
 

@@ -19,6 +19,12 @@ ir::Store once(ir::Store store, const Target& target, const Expr& is_new) {
   return store;
 }
 
+/// Registers for a kernel that holds this many values, with room for its loads to be on their way together.
+int roomy(const Target& target, int values) {
+  const int most = machine_of(target).thread_registers;
+  return std::clamp(2 * values, (most + 1) / 2, most);
+}
+
 Runs columns_of(const ir::Map& map, const Spread& spread) {
   return {map.columns, fitting_lanes(spread.lanes, map.columns)};
 }
@@ -153,7 +159,9 @@ ir::Kernel window_kernel(const ir::Window& window, const Target& target, const S
       return once(once(store, target, xs.is_new(run, at[0])), target, channels.is_new(item[0], lane()));
     });
   };
-  return spread_items(target, channels.count(), window.lines * xs.count(), spread.grain, work, slide);
+  return with_registers(
+      spread_items(target, channels.count(), window.lines * xs.count(), spread.grain, work, slide), target,
+      roomy(target, window_registers(window, machine_of(target), channels.width, xs.width)));
 }
 
 ir::Kernel transform_kernel(const ir::TileTransform& transform, const Target& target, const Spread& spread) {
@@ -196,7 +204,9 @@ ir::Kernel transform_kernel(const ir::TileTransform& transform, const Target& ta
       });
     });
   };
-  return spread_items(target, channels.count(), transform.tiles, spread.grain, 2 * span * span, tile);
+  return with_registers(
+      spread_items(target, channels.count(), transform.tiles, spread.grain, 2 * span * span, tile), target,
+      roomy(target, span * (span + 1) * channels.width));
 }
 
 ir::Kernel plain_kernel(const ir::Contraction& c, const Target& target) {

@@ -57,7 +57,7 @@ class Problem {
       ir::Operands operands = shared_->fresh;
       Kernels built = kernels(instance(operands), config);
       return ir::Pipeline{operands.buffers(), std::move(built), operands.options().half_arithmetic,
-                          target_->is_mobile()};
+                          target_->is_mobile(), target_->has_ptx()};
     };
   }
 

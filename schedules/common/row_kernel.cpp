@@ -8,6 +8,8 @@ namespace {
 
 /// One float32 accumulator loses about 1e-5 over this many equal terms. Longer sums are taken in two levels.
 constexpr int kLongestRun = 512;
+/// A worker with more vectors than this finishes them one by one.
+constexpr int kMostStepsTogether = 8;
 
 Expr identity_of(const ir::Reduction& reduction) {
   return ir::identity(reduction.kind, reduction.term->dtype);
@@ -83,13 +85,20 @@ class RowKernel {
     const ir::Rows::Totals totals = totals_of(nest, column, row);
     const bool keeps = rows_.keeps_length;
     if (target_.is_gpu()) guards.push_back(columns_.is_new(columns, lane()));
+    const auto element_at = [&](const Expr& step) {
+      ir::Store element = rows_.finish(totals, column, row, keeps ? position(step) : step);
+      element.guards = guards;
+      if (keeps && workers_ > 1) element.guards.push_back(start(step) < rows_.length);
+      if (target_.is_gpu()) element.guards.push_back(keeps ? is_new(step, steps_) : worker_ == 0);
+      return element;
+    };
+    const int lanes = along_ && !keeps ? 1 : lanes_;
+    if (keeps && target_.has_ptx() && steps_.is_fixed() && steps_.fixed() <= kMostStepsTogether)
+      return nest.store_together({{steps_.fixed()}, lanes},
+                                 [&](const Coordinates& at) { return element_at(at[0]); });
     nest.in_threads([&] {
       nest.loop(LoopKind::Serial, keeps ? steps_ : rows_.picks, [&](const Expr& step) {
-        ir::Store element = rows_.finish(totals, column, row, keeps ? position(step) : step);
-        element.guards = guards;
-        if (keeps && workers_ > 1) element.guards.push_back(start(step) < rows_.length);
-        if (target_.is_gpu()) element.guards.push_back(keeps ? is_new(step, steps_) : worker_ == 0);
-        nest.for_each({{}, along_ && !keeps ? 1 : lanes_}, [&](const Coordinates&) { nest.store(element); });
+        nest.store({{}, lanes}, [&](const Coordinates&) { return element_at(step); });
       });
     });
   }
@@ -134,22 +143,11 @@ class RowKernel {
 
   /// Over the lanes that hold positions, and then over the workers.
   Tile join(LoopNest& nest, const ir::Reduction& reduction, const Tile& part) const {
-    Expr joined = along_ ? across_lanes(part, {}, std::bind_front(ir::combine, reduction.kind)) : part();
-    Tile own = nest.hold(
-        {{}, columns_.width}, [&](const Coordinates&) { return joined; },
-        workers_ == 1 ? te::Space::Private : te::Space::Local);
-    if (workers_ == 1) return own;
-    Tile total = nest.hold(own.shape, identity_of(reduction));
-    nest.in_threads([&] {
-      nest.loop(LoopKind::Serial, workers_, [&](const Expr& other) {
-        const Expr owner = along_ ? thread() / workers_ * workers_ + other
-                                  : thread() % items_per_group_ + other * items_per_group_;
-        nest.update(total, [&](const Coordinates&) {
-          return ir::combine(reduction.kind, total(), own({}, lane(), owner));
-        });
-      });
-    });
-    return total;
+    const auto combine = std::bind_front(ir::combine, reduction.kind);
+    const Tile own = nest.hold({{}, columns_.width}, along_ ? across_lanes(part, {}, combine) : part());
+    const Workers workers =
+        along_ ? Workers{workers_} : Workers{workers_, items_per_group_, thread() % items_per_group_};
+    return join_workers(nest, target_, own, workers, combine);
   }
 
   const ir::Rows& rows_;
@@ -167,12 +165,13 @@ class RowKernel {
 }  // namespace
 
 ir::Kernel row_kernel(const ir::Rows& rows, const Target& target, const Spread& spread) {
-  return RowKernel(rows, target, spread).build();
+  return with_registers(RowKernel(rows, target, spread).build(), target,
+                        machine_of(target).thread_registers / 2 + 1);
 }
 
 ir::Rows::Totals totals_in_group(LoopNest& nest, const ir::Rows& rows, const Target& target, int threads,
                                  const Expr& row) {
-  // Each worker adds up the parts of all the others, so more would take longer.
+  // More would take longer to join their parts than they save.
   constexpr int kMostWorkers = 32;
   return RowKernel(rows, target, {.lanes = 4, .grain = threads, .workers = std::gcd(threads, kMostWorkers)})
       .totals_in_group(nest, row);

@@ -11,6 +11,9 @@
 namespace tilewright::schedules {
 namespace {
 
+/// The vectors of values that a thread loads before it uses the first, where it has registers to spare.
+constexpr int kValuesInFlight = 8;
+
 /// In a block each worker scores `tile_keys` keys for its team's `tile_rows` queries. With `stages`, the
 /// group first copies the block's keys to local memory.
 struct Teams {
@@ -35,9 +38,10 @@ struct Plan : Teams {
   int sums() const { return tile_rows * tile_vectors() * width_lanes; }
   /// The pitches keep the threads of a warp on different banks.
   int weight_pitch() const { return rows() + tile_rows; }
-  int64_t local_bytes() const {
+  int64_t local_bytes(const Target& target) const {
+    const int joined_parts = target.has_ptx() && workers <= exchanging_threads(target) ? 0 : 2 * tile_rows;
     return int64_t{4} * ((rows() + stages * block_keys()) * key_pitch + block_keys() * weight_pitch() +
-                         threads() * (2 * tile_rows + (shares() > 1 ? sums() : 0)));
+                         threads() * (joined_parts + (shares() > 1 ? sums() : 0)));
   }
 
   /// A row of values is `vectors` vectors, which `columns` workers share out. The other workers take other
@@ -48,11 +52,12 @@ struct Plan : Teams {
 /// Writes the loops of one work-group.
 class Group {
  public:
-  Group(const ir::Attention& a, const Plan& p, bool is_gpu, LoopNest& nest, const Expr& group)
+  Group(const ir::Attention& a, const Plan& p, const Target& target, LoopNest& nest, const Expr& group)
       : a_(a),
         p_(p),
+        target_(target),
         nest_(nest),
-        dot_lanes_(is_gpu ? 1 : p.depth_lanes),
+        dot_lanes_(target.is_gpu() ? 1 : p.depth_lanes),
         space_(p.threads() > 1 ? te::Space::Local : te::Space::Private),
         batch_(group / ceil_div(a.queries, p.rows())),
         first_query_(group % ceil_div(a.queries, p.rows()) * p.rows()) {}
@@ -72,12 +77,13 @@ class Group {
             return peak;
           },
           ir::higher);
-      const Tile fades =
-          nest_.hold(tops.shape, [&](const Coordinates& at) { return ir::weight_of(tops(at), peaks(at)); });
+      const Tile fades = nest_.hold(
+          tops.shape, [&](const Coordinates& at) { return weight_on(target_, tops(at), peaks(at)); });
       nest_.update(tops, [&](const Coordinates& at) { return peaks(at); });
       nest_.update(totals, [&](const Coordinates& at) { return ir::multiply(totals(at), fades(at)); });
       nest_.update(sums, [&](const Coordinates& at) { return sums(at) * fades({at[1]}); });
-      nest_.update(scores, [&](const Coordinates& at) { return ir::weight_of(scores(at), tops({at[1]})); });
+      nest_.update(scores,
+                   [&](const Coordinates& at) { return weight_on(target_, scores(at), tops({at[1]})); });
       const ir::Array weights =
           nest_.allocate(Halide::Float(32), p_.block_keys() * p_.weight_pitch(), space_);
       nest_.for_each(scores.shape, [&](const Coordinates& at) {
@@ -91,7 +97,7 @@ class Group {
 
  private:
   Expr worker() const { return thread() % p_.workers; }
-  Expr first_of_team() const { return thread() / p_.workers * p_.workers; }
+
   Expr row(const Expr& in_tile) const { return thread() / p_.workers * p_.tile_rows + in_tile; }
   Expr own_key(const Expr& in_tile) const { return in_tile * p_.workers + worker(); }
   Expr own_vector(const Expr& in_tile) const { return in_tile * p_.columns + worker() % p_.columns; }
@@ -157,37 +163,36 @@ class Group {
 
   /// For each of a team's rows, what its workers' parts come to.
   Tile join(const std::function<Expr(const Expr& in_tile)>& part, Expr (*combine)(const Expr&, const Expr&)) {
-    const Tile parts =
-        nest_.hold({{p_.tile_rows}}, [&](const Coordinates& at) { return part(at[0]); }, space_);
-    Tile whole =
-        nest_.hold(parts.shape, [&](const Coordinates& at) { return parts(at, 0, first_of_team()); });
-    if (p_.workers == 1) return whole;
-    nest_.in_threads([&] {
-      nest_.loop(LoopKind::Serial, p_.workers - 1, [&](const Expr& other) {
-        nest_.update(whole, [&](const Coordinates& at) {
-          return combine(whole(at), parts(at, 0, first_of_team() + other + 1));
-        });
-      });
-    });
-    return whole;
+    const Tile own = nest_.hold({{p_.tile_rows}}, [&](const Coordinates& at) { return part(at[0]); });
+    return join_workers(nest_, target_, own, {p_.workers}, combine);
   }
 
   void add_values(const ir::Array& weights, const Tile& sums) {
-    const auto add = [&](const Expr& step) {
-      const Expr index = step * p_.shares() + worker() / p_.columns;
-      const Tile left = nest_.hold({{}, p_.tile_rows}, weights[index * p_.weight_pitch() + row(lane())]);
-      const Tile right = nest_.hold({{p_.tile_vectors()}, p_.width_lanes}, [&](const Coordinates& at) {
-        return a_.value(batch_, first_key_ + index, column(at[0]));
-      });
-      nest_.update(sums, [&](const Coordinates& at) {
-        return ir::multiply_add(sums(at), left({}, at[1]), right({at[0]}));
+    const int steps = p_.block_keys() / p_.shares();
+    // A branch between two loads would make one wait for the other.
+    const int together = target_.has_ptx() ? fitting_lanes(kValuesInFlight / p_.tile_vectors(), steps) : 1;
+    const auto add = [&](const Expr& turn) {
+      const auto index = [&](const Expr& step) {
+        return (turn * together + step) * p_.shares() + worker() / p_.columns;
+      };
+      const Tile right =
+          nest_.hold({{p_.tile_vectors(), together}, p_.width_lanes}, [&](const Coordinates& at) {
+            // The weights of the keys past the last are zeros.
+            return a_.value(batch_, together == 1 ? first_key_ + index(0) : key(index(at[1])), column(at[0]));
+          });
+      nest_.loop(LoopKind::Unrolled, together, [&](const Expr& step) {
+        const Tile left =
+            nest_.hold({{}, p_.tile_rows}, weights[index(step) * p_.weight_pitch() + row(lane())]);
+        nest_.update(sums, [&](const Coordinates& at) {
+          return ir::multiply_add(sums(at), left({}, at[1]), right({at[0], step}));
+        });
       });
     };
     nest_.in_threads([&] {
-      if (a_.keys.is_multiple_of(p_.block_keys()))
-        return nest_.loop(LoopKind::Serial, p_.block_keys() / p_.shares(), add);
+      if (a_.keys.is_multiple_of(p_.block_keys())) return nest_.loop(LoopKind::Serial, steps / together, add);
       const Expr keys = Halide::min(ir::value_of(a_.keys) - first_key_, p_.block_keys());
-      nest_.repeat((keys - worker() / p_.columns + p_.shares() - 1) / p_.shares(), add);
+      const int stride = together * p_.shares();
+      nest_.repeat((keys - worker() / p_.columns + stride - 1) / stride, add);
     });
   }
 
@@ -212,6 +217,7 @@ class Group {
 
   const ir::Attention& a_;
   const Plan& p_;
+  const Target& target_;
   LoopNest& nest_;
   /// A CPU keeps a dot product as a vector until its end. A GPU has no registers for that, and gains nothing.
   int dot_lanes_;
@@ -230,7 +236,7 @@ struct Shared {
     const int queries = a.queries.typical();
     return {
         {{"lanes", &Teams::lanes, {widest() / 2, widest()}},
-         {"workers", &Teams::workers, up_to({1, 2, 4, 8, 16, 32, 64, 128}, threads)},
+         {"workers", &Teams::workers, up_to({1, 2, 4, 8, 16, 32, 64, 128, 256}, threads)},
          {"teams", &Teams::teams, up_to({1, 2, 4, 8, 16, 32}, std::min<int64_t>(threads, 2 * queries - 1))},
          {"tile_rows", &Teams::tile_rows, up_to({1, 2, 4, 8}, 2 * queries - 1)},
          {"tile_keys", &Teams::tile_keys, {1, 2, 4, 8}},
@@ -250,7 +256,7 @@ struct Shared {
     if (p.threads() > std::min<int64_t>(256, largest_group(target.device)))
       return "its group has too many threads";
     if (p.sums() > ir::kWidestHead) return "its tile has too many sums";
-    return local_memory_refusal(target, p.local_bytes());
+    return local_memory_refusal(target, p.local_bytes(target));
   }
 
   double estimate(const Teams& config) const {
@@ -279,7 +285,7 @@ struct Shared {
     const double latency = 2.5 * instructions + machine.load_latency * (1 + loads / 6);
     double resident = std::max(1, machine.threads_with(registers(p)) / p.threads());
     if (machine.local_bytes > 0)
-      resident = std::clamp(std::floor(machine.local_bytes / p.local_bytes()), 1.0, resident);
+      resident = std::clamp(std::floor(machine.local_bytes / p.local_bytes(target)), 1.0, resident);
     const double each_unit = std::ceil(groups / target.device.compute_units);
     // Mesa gives this kernel no more on Adreno.
     const int most_registers =
@@ -287,6 +293,25 @@ struct Shared {
     const double spilling = registers(p) > most_registers ? 10 : 1;
     return spilling * blocks * std::hypot(each_unit * busy, std::ceil(each_unit / resident) * latency) +
            machine.launch;
+  }
+
+  bool has_traits() const { return target.is_gpu(); }
+
+  Traits traits(const Teams& config) const {
+    const Plan p(config, a);
+    const Machine& machine = machine_of(target);
+    const int queries = a.queries.typical(), keys = a.keys.typical();
+    const double per_unit =
+        1.0 * a.batches.typical() * ceil_div(queries, p.rows()) / target.device.compute_units;
+    const double resident =
+        std::max(1.0, std::min<double>(machine.threads_with(registers(p)) / p.threads(),
+                                       std::floor(machine.local_bytes / p.local_bytes(target))));
+    return traits_of(estimate(config), a.batches.typical(), queries, keys, a.depth, a.width, p.lanes,
+                     p.workers, p.teams, p.tile_rows, p.tile_keys, p.stages, p.tile_vectors(), p.shares(),
+                     registers(p), p.local_bytes(target), padding(p.threads(), machine.warp),
+                     padding(queries, p.rows()), padding(keys, p.block_keys()),
+                     ceil_div(keys, p.block_keys()), per_unit, std::ceil(per_unit), resident,
+                     std::ceil(per_unit / resident));
   }
 
   Teams initial() const {
@@ -300,8 +325,9 @@ struct Shared {
     const Plan p(config, a);
     LoopNest nest(p.threads());
     nest.loop(LoopKind::Block, a.batches * ceil_div(a.queries, p.rows()),
-              [&](const Expr& group) { Group(a, p, target.is_gpu(), nest, group).run(); });
-    return nest.finish();
+              [&](const Expr& group) { Group(a, p, target, nest, group).run(); });
+    // A few queries leave the device half empty, so that their threads may have all the registers.
+    return with_registers(nest.finish(), target, p.rows() <= 4 ? machine_of(target).thread_registers : 0);
   }
 };
 

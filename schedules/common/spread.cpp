@@ -1,4 +1,5 @@
 #include "schedules/common/spread.hpp"
+#include "ir/intrinsics.hpp"
 
 #include <bit>
 
@@ -121,6 +122,31 @@ Expr across_lanes(const Tile& tile, const Coordinates& at,
     for (size_t index = 0; index < half; ++index) values[index] = join(values[index], values[index + half]);
   }
   return values[0];
+}
+
+Tile join_workers(LoopNest& nest, const Target& target, const Tile& own, const Workers& workers,
+                  const std::function<Expr(const Expr&, const Expr&)>& join) {
+  if (workers.count == 1) return own;
+  const bool suits_warps = workers.stride == 1 && own.shape.lanes == 1 && own.array.type == Halide::Float(32);
+  const int joined = suits_warps ? std::min(workers.count, exchanging_threads(target)) : 1;
+  Tile part = own;
+  for (int bit = 1; bit < joined; bit *= 2) {
+    const Tile other = nest.hold(own.shape, [&](const Coordinates& at) {
+      return ir::call(ir::kExchangeCall, own.array.type, {part(at), bit});
+    });
+    part = nest.hold(own.shape, [&](const Coordinates& at) { return join(part(at), other(at)); });
+  }
+  if (joined == workers.count) return part;
+  const Tile parts = nest.hold(own.shape, [&](const Coordinates& at) { return part(at); }, te::Space::Local);
+  Tile whole = nest.hold(own.shape, [&](const Coordinates& at) { return parts(at, lane(), workers.first); });
+  nest.in_threads([&] {
+    nest.loop(LoopKind::Serial, workers.count / joined - 1, [&](const Expr& other) {
+      nest.update(whole, [&](const Coordinates& at) {
+        return join(whole(at), parts(at, lane(), workers.first + (other + 1) * joined * workers.stride));
+      });
+    });
+  });
+  return whole;
 }
 
 int fitting_lanes(int lanes, const Size& extent) {

@@ -33,6 +33,12 @@ ir::Kernel as_tasks(const Sizes& extents, const Shape& block, const std::vector<
 ir::Kernel spread_items(const Target& target, const Size& columns, const Size& rows, int grain, int work,
                         const Item& item);
 
+/// Sets ir::Kernel::registers where the target has a use for it.
+inline ir::Kernel with_registers(ir::Kernel kernel, const Target& target, int registers) {
+  kernel.registers = target.has_ptx() ? registers : 0;
+  return kernel;
+}
+
 /// For a CPU kernel that keeps `bytes` on its stack.
 std::optional<std::string> stack_refusal(int64_t bytes);
 
@@ -49,6 +55,11 @@ struct Runs {
   Expr is_new(const Expr& run, const Expr& offset) const;
 };
 
+/// An index along an extent that is covered in whole blocks. What lies past the end repeats the last.
+inline Expr existing(const Expr& index, const Size& extent, int block) {
+  return extent.is_multiple_of(block) ? index : at_most(index, extent - 1);
+}
+
 /// Guards a store at `index`, one lane of an aligned vector, against passing `extent`.
 void guard_lanes(ir::Store& store, const Expr& index, const Size& extent, int lanes);
 
@@ -56,6 +67,20 @@ void guard_lanes(ir::Store& store, const Expr& index, const Size& extent, int la
 Tile fold_lanes(LoopNest& nest, Tile vector, const std::function<Expr(const Expr&, const Expr&)>& join);
 /// The same as one expression, for one vector of any tile.
 Expr across_lanes(const Tile& tile, const Coordinates& at,
+                  const std::function<Expr(const Expr&, const Expr&)>& join);
+
+/// Threads that share a reduction: `count` of them, `stride` apart from `first` on. The count is a power of
+/// two.
+struct Workers {
+  int count = 1, stride = 1;
+  Expr first = thread() / count * count;
+};
+
+/// The threads of a warp, where they can exchange floats with no local memory. Otherwise 1.
+inline int exchanging_threads(const Target& target) { return target.has_ptx() ? 32 : 1; }
+
+/// Gives each of the workers what all their tiles come to.
+Tile join_workers(LoopNest& nest, const Target& target, const Tile& own, const Workers& workers,
                   const std::function<Expr(const Expr&, const Expr&)>& join);
 
 /// The largest power of two that is at most `lanes` and `extent`.

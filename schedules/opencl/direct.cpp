@@ -12,7 +12,12 @@ struct Direct : Product {
   const Machine& machine = machine_of(target);
 
   Space<Tiling> space() const {
-    return grid_space(c).with({{"unroll", &Tiling::unroll, up_to({1, 2, 3, 4}, n.depth / depth_lanes(c))}});
+    Space<Tiling> grid = grid_space(c);
+    // A few rows fill a large device only if many threads share each sum.
+    if (n.rows <= 4 && target.has_ptx())
+      std::ranges::find(grid.entries, "slices", &Space<Tiling>::Entry::name)->values =
+          up_to({1, 2, 4, 8, 16, 32, 48, 64, 96, 128}, n.reduction / 4);
+    return grid.with({{"unroll", &Tiling::unroll, up_to({1, 2, 3, 4}, n.depth / depth_lanes(c))}});
   }
 
   int registers(const GroupTile& tile) const {
@@ -27,9 +32,18 @@ struct Direct : Product {
     return tile.refusal(0);
   }
 
-  /// Every load is a trip to the first-level cache at best.
   double estimate(const Tiling& tiling) const {
     const GroupTile tile(*this, tiling);
+    return tile.cycles(machine, step_cost(tile));
+  }
+
+  Traits traits(const Tiling& tiling) const {
+    const GroupTile tile(*this, tiling);
+    return tile.traits(machine, step_cost(tile));
+  }
+
+  /// Every load is a trip to the first-level cache at best.
+  StepCost step_cost(const GroupTile& tile) const {
     const int values = tile.unroll * depth_lanes(c);
     const double steps = 1.0 * c.taps * ceil_div(n.depth / tile.parts, values * tile.slices);
     const double warps = ceil_div(tile.threads(), machine.warp);
@@ -47,8 +61,13 @@ struct Direct : Product {
         std::max({warps * instructions / machine.issue_width, warps * lines, fetched / machine.cache_rate});
     // Nothing is fetched ahead, and a driver issues only some eight loads before it waits for the first.
     const double latency = machine.load_latency * std::ceil((lhs_loads + rhs_loads) / 8) + 1.2 * instructions;
-    return tile.cycles(machine, {steps, throughput, latency, registers(tile) + 24.0,
-                                 machine.resident_warps / 2.0, machine.load_latency + 250});
+    return {steps,
+            throughput,
+            latency,
+            registers(tile) + 24.0,
+            machine.resident_warps / 2.0,
+            machine.load_latency + 250,
+            values * tile.slices};
   }
 
   Tiling initial() const {
@@ -106,7 +125,10 @@ void multiply_step(const Group& group, const Tile& sum, const Expr& tap, const E
 Kernels direct_kernels(const GroupTile& tile, bool stages_weights, ir::Operands& operands) {
   const int lanes = depth_lanes(tile.c), step_depth = lanes * tile.unroll * tile.slices;
   const int panel_width = tile.block_columns();
-  return group_kernels(tile, {panel_width, step_depth}, operands, [&](const Group& group, const Tile& sum) {
+  const GroupOptions options = {.panel_width = panel_width,
+                                .depth_unit = step_depth,
+                                .registers = machine_of(tile.target).thread_registers};
+  return group_kernels(tile, options, operands, [&](const Group& group, const Tile& sum) {
     const ir::Contraction& c = group.c;
     LoopNest& nest = group.nest;
     const Size steps = ceil_div(c.depth, step_depth);

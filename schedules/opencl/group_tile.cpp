@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 #include "core/error.hpp"
 
 namespace tilewright::schedules {
@@ -18,14 +19,34 @@ Coordinates place_of_thread(const GroupTile& tile) {
   return {at[0], at[1] * rows + at[3], at[2] * columns + at[4]};
 }
 
+double resident_groups(const GroupTile& tile, const Machine& machine, const StepCost& step) {
+  const double warps = ceil_div(tile.threads(), machine.warp);
+  return std::max(1.0, std::floor(std::min({machine.registers / (step.registers * machine.warp * warps),
+                                            machine.resident_warps / warps, step.most_groups})));
+}
+
 void store_sums(const Group& group, const Tile& sum) {
   const GroupTile& tile = group.tile;
   const ir::Contraction& c = group.c;
+  // What follows the sum then reads at clamped places, with no branch before each of its loads.
+  const bool together =
+      tile.target.has_ptx() && c.elementwise_work > c.lhs_work && tile.parts == 1 &&
+      c.columns.is_multiple_of(tile.lanes) &&
+      c.finish(c.zero(), group.batch, ir::counter("row"), ir::counter("column")).guards.empty();
+  const auto store_tile = [&](const ir::TileShape& shape, const auto& element) {
+    together ? group.nest.store_together(shape, element) : group.nest.store(shape, element);
+  };
   const auto store = [&](const Expr& total, const Expr& vector, const Expr& index) {
     const Expr row = tile.owns_tile ? group.line() * tile.line().extent + group.pixel(index)
                                     : group.row_block * tile.block_rows() + group.local_row(index);
     const Expr column = group.column_block * tile.block_columns() + group.local_column(vector);
-    ir::Store element = c.finish(total, group.batch, row, column);
+    const Expr near_column =
+        existing(column / tile.lanes, c.columns / tile.lanes, tile.block_columns() / tile.lanes) *
+            tile.lanes +
+        lane();
+    ir::Store element =
+        together ? c.finish(total, group.batch, existing(row, c.rows, tile.block_rows()), near_column)
+                 : c.finish(total, group.batch, row, column);
     if (tile.owns_tile) {
       element.guards.insert(
           element.guards.end(),
@@ -38,12 +59,12 @@ void store_sums(const Group& group, const Tile& sum) {
     return element;
   };
   if (tile.slices == 1)
-    return group.nest.store(sum.shape, [&](const Coordinates& at) { return store(sum(at), at[0], at[1]); });
+    return store_tile(sum.shape, [&](const Coordinates& at) { return store(sum(at), at[0], at[1]); });
   // The slices deal the tile's vectors out among themselves, so that all of them add and store.
   const int vectors = tile.tile_vectors * tile.tile_rows, plane = tile.row_threads * tile.column_threads;
   const Tile partial = group.nest.hold(
       {{vectors}, tile.lanes}, [&](const Coordinates& at) { return sum(at); }, te::Space::Local);
-  group.nest.store({{ceil_div(vectors, tile.slices)}, tile.lanes}, [&](const Coordinates& at) {
+  store_tile({{ceil_div(vectors, tile.slices)}, tile.lanes}, [&](const Coordinates& at) {
     const Expr dealt = at[0] * tile.slices + group.slice;
     const auto part = [&](int slice) {
       return partial({Halide::min(dealt, vectors - 1)}, lane(), thread() % plane + slice * plane);
@@ -51,8 +72,9 @@ void store_sums(const Group& group, const Tile& sum) {
     Expr total = part(0);
     for (int slice = 1; slice < tile.slices; ++slice)
       total = ir::combine(ops::ReduceKind::Sum, total, part(slice));
-    ir::Store element = store(total, dealt % tile.tile_vectors, dealt / tile.tile_vectors);
-    element.guards.insert(element.guards.begin(), dealt < vectors);
+    const Expr vector = together ? existing(dealt, vectors, tile.slices) : dealt;
+    ir::Store element = store(total, vector % tile.tile_vectors, vector / tile.tile_vectors);
+    if (vectors % tile.slices != 0) element.guards.insert(element.guards.begin(), dealt < vectors);
     return element;
   });
 }
@@ -97,12 +119,25 @@ Refusal GroupTile::refusal(int64_t staging_bytes) const {
   return {};
 }
 
+Traits GroupTile::traits(const Machine& machine, const StepCost& step) const {
+  const double per_unit = 1.0 * typical_groups() / target.device.compute_units,
+               resident = resident_groups(*this, machine, step);
+  return traits_of(
+      cycles(machine, step), n.batches, n.rows, n.columns, n.reduction, c.taps, std::gcd(n.depth, 512),
+      tile_rows, tile_vectors, row_threads, column_threads, slices, unroll, parts, row_lanes, prefetch,
+      prefetch == 2, lanes, threads(), padding(threads(), machine.warp), padding(n.rows, block_rows()),
+      padding(n.columns, block_columns()), step.count * step.depth * parts / n.reduction,
+      n.depth / parts % step.depth == 0, step.count, step.throughput, step.latency, step.registers, per_unit,
+      std::ceil(per_unit), resident, std::ceil(per_unit / resident), c.lhs_work, c.lhs_taps,
+      c.elementwise_work - std::min(c.elementwise_work, c.lhs_work), c.lhs_is_packed,
+      c.half_storage || c.operand == DType::Float16, c.weights && c.weights_are_shared, c.narrow.has_value(),
+      c.held_row ? 1 + c.held_row->passes : 0);
+}
+
 double GroupTile::cycles(const Machine& machine, const StepCost& step) const {
   const double warps = ceil_div(threads(), machine.warp);
-  const double fitting = std::min({machine.registers / (step.registers * machine.warp * warps),
-                                   machine.resident_warps / warps, step.most_groups});
   const double per_unit = ceil_div(typical_groups(), target.device.compute_units);
-  const double waves = std::ceil(per_unit / std::max(1.0, std::floor(fitting)));
+  const double waves = std::ceil(per_unit / resident_groups(*this, machine, step));
   const double busy = per_unit * step.throughput, waiting = waves * step.latency;
   const double storing = per_unit * warps * sums() * 2;
   const double joining =
@@ -127,8 +162,7 @@ double GroupTile::holding_cycles(const Machine& machine) const {
 }
 
 Expr Group::readable_row(const Expr& local) const {
-  const Expr row = row_block * tile.block_rows() + local;
-  return c.rows % tile.block_rows() == 0 ? row : at_most(row, c.rows - 1);
+  return existing(row_block * tile.block_rows() + local, c.rows, tile.block_rows());
 }
 
 Expr Group::line() const { return at_most(run() / tile.line().count(), tile.lines() - 1); }
@@ -159,10 +193,10 @@ Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Op
   if (c.held_row && tile.block_rows() != 1) throw InternalError("a group can hold only one row");
   if (tile.parts > 1) std::tie(c, total) = ir::split_depth(operands, tile.c, tile.parts);
   const Size depth = ir::round_up(c.depth, options.depth_unit);
-  const ir::PackedRhs rhs = tile.reads_in_place
-                                ? ir::PackedRhs()
-                                : ir::pack_rhs(operands, c, options.panel_width, depth,
-                                               ir::round_up(c.taps * depth, options.reduction_unit));
+  const ir::PackedRhs rhs =
+      tile.reads_in_place ? ir::PackedRhs()
+                          : ir::pack_rhs(operands, c, options.panel_width, depth,
+                                         ir::round_up(c.taps * depth, options.reduction_unit), options.run);
   LoopNest nest(tile.threads());
   nest.loop(LoopKind::Block, tile.groups(), [&](const Expr& index) {
     const Coordinates block = ir::unflatten(index, {c.batches, tile.row_blocks(), tile.column_blocks()});
@@ -173,8 +207,10 @@ Kernels group_kernels(const GroupTile& tile, const GroupOptions& options, ir::Op
     multiply(group, sum);
     store_sums(group, sum);
   });
-  Kernels kernels = after_packing(
-      rhs, tile.target, nest.finish(static_cast<ir::Prefetch>(tile.prefetch), options.subgroup_size));
+  ir::Kernel kernel = nest.finish(static_cast<ir::Prefetch>(tile.prefetch), options.subgroup_size);
+  kernel.largest_read_whole = options.largest_read_whole;
+  Kernels kernels =
+      after_packing(rhs, tile.target, with_registers(std::move(kernel), tile.target, options.registers));
   if (tile.parts > 1) kernels.push_back(map_kernel(total, tile.target));
   return kernels;
 }

@@ -33,6 +33,8 @@ struct StepCost {
   double registers, most_groups;
   /// Once, before the first step.
   double start;
+  /// The terms of each sum that one step adds.
+  int depth = 1;
 };
 
 /// The lanes of a vector of columns, and of the vectors in which the lhs is loaded.
@@ -77,6 +79,8 @@ struct GroupTile : Tiling {
   /// A step takes what the busiest pipe of a unit needs for all its groups, or else the latency of one
   /// group's step.
   double cycles(const Machine& machine, const StepCost& step) const;
+  /// For a LearnedCost.
+  Traits traits(const Machine& machine, const StepCost& step) const;
   /// What it costs that each group works out a held row.
   double holding_cycles(const Machine& machine) const;
 
@@ -135,6 +139,10 @@ struct GroupOptions {
   /// Each tap's depth is padded to a multiple of the first, and the whole reduction to one of the second.
   int depth_unit = 1, reduction_unit = 1;
   int subgroup_size = 0;
+  int run = 1;
+  /// As in ir::Kernel. Larger weights than these would leave the cache before their turn.
+  int registers = 0;
+  int64_t largest_read_whole = 16 << 20;
 };
 
 /// Packs the weights, lets `multiply` add the products to each thread's sums, joins the slices and parts, and

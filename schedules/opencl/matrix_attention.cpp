@@ -58,9 +58,10 @@ std::pair<Expr, double> split_scale(const Expr& value) {
 /// Writes the loops of one work-group.
 class Group {
  public:
-  Group(const ir::Attention& a, const Plan& p, LoopNest& nest, const Expr& group)
+  Group(const ir::Attention& a, const Plan& p, const Target& target, LoopNest& nest, const Expr& group)
       : a_(a),
         p_(p),
+        target_(target),
         nest_(nest),
         batch_(group / ceil_div(a.queries, p.rows())),
         first_query_(group % ceil_div(a.queries, p.rows()) * p.rows()) {
@@ -163,15 +164,14 @@ class Group {
       for (int own = 0; own < kRun; ++own) result = combine(result, scores({own / 4, index}, own % 4));
       return result;
     };
-    const Tile peaks = nest_.hold(tops.shape, [&](const Coordinates& at) {
-      return ir::call(ir::kMatrixRowTopCall, Halide::Float(32),
-                      {Halide::Internal::StringImm::make(std::string(p_.unit.name)),
-                       over_run(tops(at), at[0], ir::higher)});
-    });
-    const Tile fades =
-        nest_.hold(tops.shape, [&](const Coordinates& at) { return ir::weight_of(tops(at), peaks(at)); });
+    const Tile own =
+        nest_.hold(tops.shape, [&](const Coordinates& at) { return over_run(tops(at), at[0], ir::higher); });
+    const Tile peaks = join_workers(nest_, target_, own, {p_.unit.column_threads}, ir::higher);
+    const Tile fades = nest_.hold(
+        tops.shape, [&](const Coordinates& at) { return weight_on(target_, tops(at), peaks(at)); });
     nest_.update(tops, [&](const Coordinates& at) { return peaks(at); });
-    nest_.update(scores, [&](const Coordinates& at) { return ir::weight_of(scores(at), tops({at[1]})); });
+    nest_.update(scores,
+                 [&](const Coordinates& at) { return weight_on(target_, scores(at), tops({at[1]})); });
     nest_.update(totals, [&](const Coordinates& at) {
       return over_run(ir::multiply(totals(at), fades(at)), at[0], ir::add);
     });
@@ -208,7 +208,8 @@ class Group {
       return over_slices([&](int slice) { return tops(at, 0, in_slice(slice)); }, ir::higher);
     });
     const Tile fades = nest_.hold({{p_.slices, p_.tile_rows}}, [&](const Coordinates& at) {
-      return p_.slices == 1 ? Expr(1.0F) : ir::weight_of(tops({at[1]}, 0, in_slice(at[0])), peaks({at[1]}));
+      return p_.slices == 1 ? Expr(1.0F)
+                            : weight_on(target_, tops({at[1]}, 0, in_slice(at[0])), peaks({at[1]}));
     });
     const Tile whole = nest_.hold(tops.shape, [&](const Coordinates& at) {
       const auto part = [&](int slice) {
@@ -233,6 +234,7 @@ class Group {
 
   const ir::Attention& a_;
   const Plan& p_;
+  const Target& target_;
   LoopNest& nest_;
   Expr batch_, first_query_, first_key_, slice_, warp_, across_, along_;
 };
@@ -282,14 +284,28 @@ struct OnUnits {
            waves * (machine.load_latency + 4.0 * p.slices * p.sums()) + machine.launch;
   }
 
+  bool has_traits() const { return true; }
+
+  Traits traits(const Warps& config) const {
+    const Plan p(config, a, unit);
+    const int queries = a.queries.typical(), keys = a.keys.typical();
+    const double per_unit =
+        1.0 * a.batches.typical() * ceil_div(queries, p.rows()) / target.device.compute_units;
+    const int resident = std::max(1, machine.threads_with(registers(p)) / p.threads());
+    return traits_of(estimate(config), a.batches.typical(), queries, keys, a.depth, a.width, p.tile_rows,
+                     p.warps, p.slices, registers(p), padding(queries, p.rows()),
+                     padding(keys, p.step_keys()), ceil_div(keys, p.step_keys()), per_unit,
+                     std::ceil(per_unit), resident, std::ceil(per_unit / resident));
+  }
+
   Warps initial() const { return space().cheapest(*this); }
 
   ir::Kernel build(const Warps& config) const {
     const Plan p(config, a, unit);
     LoopNest nest(p.threads());
     nest.loop(LoopKind::Block, a.batches * ceil_div(a.queries, p.rows()),
-              [&](const Expr& group) { Group(a, p, nest, group).run(); });
-    return nest.finish();
+              [&](const Expr& group) { Group(a, p, target, nest, group).run(); });
+    return with_registers(nest.finish(), target, machine.thread_registers);
   }
 };
 

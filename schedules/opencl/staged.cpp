@@ -15,6 +15,8 @@ constexpr int kQuad = 4;
 constexpr int kMostCopies = 16;
 /// The most products of an inlined depthwise convolution that one thread writes out for a step.
 constexpr int kMostInlinedTaps = 36;
+/// With more products for each compute unit, the steps hide their own loads, and asking ahead only costs.
+constexpr double kMostWorkAskingAhead = 6e5;
 
 struct Staging : GroupTile {
   using GroupTile::GroupTile;
@@ -125,6 +127,15 @@ struct Staged : Product {
 
   double estimate(const Tiling& tiling) const {
     const Staging s(*this, tiling);
+    return s.cycles(machine, step_cost(s));
+  }
+
+  Traits traits(const Tiling& tiling) const {
+    const Staging s(*this, tiling);
+    return s.traits(machine, step_cost(s));
+  }
+
+  StepCost step_cost(const Staging& s) const {
     const double warps = ceil_div(s.threads(), machine.warp);
     const double copies = s.lhs_copies() + s.rhs_copies(), taps = s.lhs_copies() * c.lhs_taps;
     const double local_reads = s.unroll * (s.tile_rows + kQuad * s.tile_vectors);
@@ -141,8 +152,13 @@ struct Staged : Product {
         std::max(machine.load_latency, 1.6 * instructions) + 120 + (taps > 0 ? machine.load_latency : 0);
     const double registers = s.sums() + s.tile_rows * (s.by_rows() ? 2 : kQuad) +
                              kQuad * (2 * s.tile_vectors + copies) + 24 + 4 * taps;
-    return s.cycles(machine, {1.0 * ceil_div(n.reduction / s.parts, s.depth()), throughput, latency,
-                              registers, machine.local_bytes / s.bytes(), 2 * machine.load_latency + 300});
+    return {1.0 * ceil_div(n.reduction / s.parts, s.depth()),
+            throughput,
+            latency,
+            registers,
+            machine.local_bytes / s.bytes(),
+            2 * machine.load_latency + 300,
+            s.depth()};
   }
 
   Tiling initial() const {
@@ -171,11 +187,12 @@ struct Staged : Product {
 
   Kernels build(const Tiling& tiling, ir::Operands& operands) const {
     const Staging s(*this, tiling);
-    return group_kernels(s, {s.block_columns(), 1, s.depth()}, operands,
-                         [&](const Group& group, const Tile& sum) {
-                           group.nest.loop(LoopKind::Serial, s.steps(),
-                                           [&](const Expr& step) { multiply_step(s, group, sum, step); });
-                         });
+    GroupOptions options = {s.block_columns(), 1, s.depth()};
+    if (s.padded_work() > kMostWorkAskingAhead) options.largest_read_whole = 0;
+    return group_kernels(s, options, operands, [&](const Group& group, const Tile& sum) {
+      group.nest.loop(LoopKind::Serial, s.steps(),
+                      [&](const Expr& step) { multiply_step(s, group, sum, step); });
+    });
   }
 };
 

@@ -6,6 +6,7 @@
 #include "targets/opencl/expressions.hpp"
 #include "targets/opencl/matrix_units.hpp"
 #include "targets/opencl/passes.hpp"
+#include "targets/opencl/ptx.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -90,13 +91,18 @@ Term ExpressionPrinter::call(const Call& invocation) {
     return live_division(invocation);
   define_half_call(source_, invocation.name);
   define_dot(source_, invocation.name);
-  if (invocation.name == ir::kMatrixProductCall || invocation.name == ir::kMatrixRowTopCall) {
-    const std::string unit =
-        define_matrix_call(source_, arguments[0].as<StringImm>()->value, invocation.name);
+  if (invocation.name == ir::kMatrixProductCall || invocation.name == ir::kExchangeCall) {
+    const auto* unit = arguments[0].as<StringImm>();
+    unit != nullptr ? define_matrix_call(source_, unit->value) : define_exchange(source_);
     Arguments operands = {"exchange"};
-    for (const Expr& argument : std::span(arguments).subspan(1))
+    for (const Expr& argument : std::span(arguments).subspan(unit != nullptr ? 1 : 0))
       operands.push_back(bare(source_.whole(print(argument))));
-    return source_.declare(type, fmt::format("{}({})", unit, fmt::join(operands, ", ")));
+    return source_.declare(type, fmt::format("{}({})", unit != nullptr ? unit->value : invocation.name,
+                                             fmt::join(operands, ", ")));
+  }
+  if (invocation.name == ir::kDecayCall) {
+    define_decay(source_);
+    return by_lanes(type, arguments, [](const Arguments& x) { return fmt::format("decay({})", bare(x[0])); });
   }
   if (invocation.name == kBlockReadCall) return block_read(*arguments[0].as<Load>());
   // Every thread must take part, so the shuffle may not end up in one arm of a `?:`.

@@ -11,6 +11,7 @@
 #include "ir/intrinsics.hpp"
 #include "targets/opencl/expressions.hpp"
 #include "targets/opencl/matrix_units.hpp"
+#include "targets/opencl/ptx.hpp"
 
 namespace tilewright::targets {
 namespace {
@@ -219,8 +220,16 @@ GeneratedKernel generate_opencl(const ir::Pipeline& pipeline, const ir::Kernel& 
   const std::string parameters = declare_parameters(pipeline, lowered, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);
   declare_words(lowered, survey, source, expressions);
-  if (std::ranges::count(nodes_in<Call>(body), ir::kMatrixProductCall, &Call::name) > 0)
-    declare_exchange(source, survey.threads);
+  const std::vector<const Call*> calls = nodes_in<Call>(body);
+  const bool multiplies = std::ranges::count(calls, ir::kMatrixProductCall, &Call::name) > 0;
+  if (multiplies || std::ranges::count(calls, ir::kExchangeCall, &Call::name) > 0)
+    declare_exchange(source, survey.threads, multiplies);
+  for (const int index : lowered.buffers) {
+    const ir::Buffer& buffer = pipeline.buffers[index];
+    const int64_t bytes = buffer.elements * size_of(buffer.dtype);
+    if (pipeline.asks_ahead && buffer.kind == ir::BufferKind::Constant && bytes <= kernel.largest_read_whole)
+      ask_ahead(source, expressions.arrays.at(ir::buffer_name(index)).name, bytes);
+  }
   // Which work-item gets which place in a subgroup is the driver's choice, and shuffles and block reads go by
   // that place.
   source.line(kernel.subgroup_size == survey.threads ? "const int thread = get_sub_group_local_id();"
@@ -234,6 +243,7 @@ GeneratedKernel generate_opencl(const ir::Pipeline& pipeline, const ir::Kernel& 
   StatementPrinter(survey, source, expressions).print(share_indices(body, survey.threads));
 
   std::string attributes = fmt::format("__attribute__((reqd_work_group_size({}, 1, 1)))", survey.threads);
+  if (kernel.registers > 0) attributes = allow_registers(source, kernel.registers, attributes);
   if (kernel.subgroup_size > 0)
     attributes += fmt::format(" __attribute__((intel_reqd_sub_group_size({})))", kernel.subgroup_size);
   const auto text = [&](std::string_view name) {

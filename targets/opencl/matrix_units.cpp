@@ -60,22 +60,6 @@ float8 nvidia_mma(__local uint* exchange, uint4 upper, uint4 lower, uint4 left, 
   return (float8)(l.lo, r.lo, l.hi, r.hi);
 })";
 
-constexpr const char* kNvidiaRowTop = R"(float nvidia_mma_row_top(__local uint* exchange, float own) {
-#ifdef __NV_CL_C_VERSION
-  float other;
-  asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, -1;" : "=f"(other) : "f"(own));
-  own = fmax(own, other);
-  asm volatile("shfl.sync.bfly.b32 %0, %1, 2, 31, -1;" : "=f"(other) : "f"(own));
-  return fmax(own, other);
-#else
-  barrier(CLK_LOCAL_MEM_FENCE);
-  exchange[get_local_id(0)] = as_uint(own);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  const float4 all = as_float4(vload4(get_local_id(0) / 4, exchange));
-  return fmax(fmax(all.s0, all.s1), fmax(all.s2, all.s3));
-#endif
-})";
-
 constexpr const char* kHalfPair = R"(uint half_pair(float low, float high) {
   uint word;
 #ifdef __NV_CL_C_VERSION
@@ -93,12 +77,9 @@ constexpr const char* kHalvesOf = R"(uint halves_of(uint first, uint second, int
 
 }  // namespace
 
-std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call) {
-  static const std::map<std::string, const char*> kDefinitions = {{"nvidia_mma", kNvidia},
-                                                                  {"nvidia_mma_row_top", kNvidiaRowTop}};
-  std::string name = call == ir::kMatrixRowTopCall ? unit + "_row_top" : unit;
-  source.require(kDefinitions.at(name));
-  return name;
+void define_matrix_call(Source& source, const std::string& unit) {
+  static const std::map<std::string, const char*> kDefinitions = {{"nvidia_mma", kNvidia}};
+  source.require(kDefinitions.at(unit));
 }
 
 void define_dot(Source& source, const std::string& call) {
@@ -128,11 +109,11 @@ void define_half_call(Source& source, const std::string& call) {
   if (call == ir::kHalvesOfCall) source.require(kHalvesOf);
 }
 
-void declare_exchange(Source& source, int threads) {
+void declare_exchange(Source& source, int threads, bool multiplies) {
   source.line("#ifdef __NV_CL_C_VERSION");
   source.line("__local uint* const exchange = 0;");
   source.line("#else");
-  source.line(fmt::format("__local uint exchange[{}];", 6 * threads));
+  source.line(fmt::format("__local uint exchange[{}];", (multiplies ? 6 : 1) * threads));
   source.line("#endif");
 }
 

@@ -7,16 +7,16 @@
 
 namespace tilewright::targets {
 
-/// Defines the unit's function for kMatrixProductCall or kMatrixRowTopCall, and returns its name.
-std::string define_matrix_call(Source& source, const std::string& unit, const std::string& call);
+/// Defines the unit's function for kMatrixProductCall, which has its name.
+void define_matrix_call(Source& source, const std::string& unit);
 
 /// Does nothing unless `call` is kHalfPairCall or kHalvesOfCall.
 void define_half_call(Source& source, const std::string& call);
 /// Does nothing unless `call` is one of ir::dot_call.
 void define_dot(Source& source, const std::string& call);
 
-/// Declares `exchange`, the first argument of each call. A device that stands in for one with a matrix unit
-/// passes the operands through it.
-void declare_exchange(Source& source, int threads);
+/// Declares `exchange`, the first argument of each call that a warp makes together. A device that stands in
+/// for NVIDIA's passes the operands through it.
+void declare_exchange(Source& source, int threads, bool multiplies);
 
 }  // namespace tilewright::targets

@@ -68,9 +68,10 @@ void run_random_configs(const Example& example, const std::string& target, const
   run_configs(example, resolve_targets(target, {})[0], pinned, {});
 }
 
-/// On any device but NVIDIA's, the kernels' own stand-in does the unit's work.
-void run_on_matrix_units(const Example& example, const std::string& schedule) {
-  Target target = resolve_targets("opencl", {3, Precision::Fp16})[0];
+/// On any device but NVIDIA's, the kernels' own stand-ins do the work of its instructions.
+void run_as_nvidia(const Example& example, const std::string& schedule,
+                   Precision precision = Precision::Fp16) {
+  Target target = resolve_targets("opencl", {3, precision})[0];
   target.device.compute_capability = 8;
   target.device.simulated = true;
   run_configs(example, target, {}, schedule);
@@ -141,10 +142,16 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
       false);
   add_sweep(
       "opencl_matrix_units", {"matrix_units"},
-      [](const Example& example) { run_on_matrix_units(example, "matrix"); }, false);
+      [](const Example& example) { run_as_nvidia(example, "matrix"); }, false);
   add_sweep(
       "opencl_matrix_units", {"attention_of_halves"},
-      [](const Example& example) { run_on_matrix_units(example, "matrix_attention"); }, false);
+      [](const Example& example) { run_as_nvidia(example, "matrix_attention"); }, false);
+  add_sweep(
+      "opencl_warps", {"attention_one_query"},
+      [](const Example& example) { run_as_nvidia(example, "attention", Precision::Fp32); }, false);
+  add_sweep(
+      "opencl_warps", {"one_row"},
+      [](const Example& example) { run_as_nvidia(example, "held.direct", Precision::Fp32); }, false);
   add_sweep("opencl_row_lanes", {"conv_prime_channels_batch", "attention"},
             [](const Example& example) { run_random_configs(example, "opencl", "row_lanes"); });
   return true;

@@ -189,3 +189,15 @@ def test_a_phone_packs_neither_keys_nor_values(profile, precision, tmp_path):
     (kernel,) = inspect(model, tmp_path, "--simulate", profile, "--precision", precision)
     assert kernel["schedule"].startswith("apart.")
     assert kernel["launches"] == 3
+
+
+def test_the_parts_of_a_concat_share_a_launch_which_takes_their_source_once(tmp_path):
+    model = model_of(
+        """(float[70, 128] x) => (y) {
+            a, b = Split <axis = 1, num_outputs = 2> (x) y = Concat <axis = 0> (b, a)
+        }"""
+    )
+    assert_follows_onnx_runtime(model, {}, [{"x": floats(70, 128)}], "opencl")
+    (kernel,) = inspect(model, tmp_path, "--simulate", "mali-g610", "--source")
+    assert kernel["launches"] == 1
+    assert kernel["source"].count("restrict input") == 1

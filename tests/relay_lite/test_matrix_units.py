@@ -1,4 +1,4 @@
-"""Default kernels for NVIDIA's matrix units. On any other device their own stand-in does the unit's work."""
+"""Default kernels for NVIDIA's GPUs. On any other device their own stand-ins do its instructions' work."""
 
 import json
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from tests.relay_lite.support import floats, run_onnxruntime
+from tests.relay_lite.support import assert_agree, floats, run_onnxruntime
 from tests.relay_lite.varying_support import model_of
 
 BLOCK = """(float[n, 72] x) => (float[n, 48] y) {
@@ -42,3 +42,13 @@ def test_a_package_with_a_range_has_them_too(device):
         inputs = {"x": floats(rows, 72)}
         expected = run_onnxruntime(model, inputs)["y"]
         assert np.abs(session.run(inputs)["y"] - expected).max() < 5e-3 * np.abs(expected).max()
+
+
+def test_the_warps_of_a_long_row_join_their_parts(device):
+    model = model_of(
+        "(float[3, 1001] x) => (y) { n = LayerNormalization(x, gain) y = Softmax(n) }", gain=floats(1001)
+    )
+    package = tw.compile(tw.load(model), "opencl", simulate=device)
+    assert all(kernel.config["workers"] > 32 for kernel in package.kernels)
+    inputs = {"x": floats(3, 1001)}
+    assert_agree(tw.Session(package, simulate=device).run(inputs), run_onnxruntime(model, inputs))
