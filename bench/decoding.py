@@ -64,7 +64,7 @@ def main() -> int:
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "decoder.onnx"
-        graph = load_decoder(path, export_decoder(model, path), PROMPT, CONTEXT)
+        graph = load_decoder(path, export_decoder(model, path, logits=False), PROMPT, CONTEXT)
         print("form  prompt ms  tokens a second  (range)  the choices of transformers")
         for form in arguments.forms:
             session = tilewright.Session(tilewright.compile(graph, arguments.target, **FORMS[form]))

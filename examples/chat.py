@@ -31,7 +31,8 @@ def build_package(name: str, target: str, quantize: str | None) -> tilewright.Pa
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "decoder.onnx"
-        head = export_decoder(AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), path)
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        head = export_decoder(model, path, logits=False)
         return tilewright.compile(load_decoder(path, head, PROMPT, CONTEXT), target, quantize=quantize)
 
 

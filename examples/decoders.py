@@ -34,9 +34,9 @@ def positions_and_mask(ids: Any, past: Any) -> tuple[Any, Any]:
 class Step(torch.nn.Module):  # type: ignore[misc]
     """Only the last token goes through the vocabulary, and the likeliest next one is chosen in the model."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, gives_logits: bool = True) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.gives_logits = model, gives_logits
 
     def forward(self, ids: Any, *past: Any) -> tuple[Any, ...]:
         positions, mask = positions_and_mask(ids, past[0])
@@ -44,7 +44,8 @@ class Step(torch.nn.Module):  # type: ignore[misc]
         logits = self.model(
             ids, position_ids=positions, attention_mask=mask, past_key_values=cache, logits_to_keep=1
         ).logits
-        return logits.argmax(-1), logits, *tensors_of(cache)
+        results = [logits.argmax(-1), logits] if self.gives_logits else [logits.argmax(-1)]
+        return *results, *tensors_of(cache)
 
 
 def cache_names(prefix: str, layers: int) -> list[str]:
@@ -67,13 +68,14 @@ def export(module: Any, inputs: dict[str, Any], outputs: list[str], path: Path, 
         )
 
 
-def export_decoder(model: Any, path: Path) -> tuple[int, int]:
-    """Returns the heads of the cache, and the size of each."""
+def export_decoder(model: Any, path: Path, logits: bool = True) -> tuple[int, int]:
+    """Returns the heads of the cache, and the size of each. Without `logits` a run gives only its token."""
     with torch.no_grad():
         past = tensors_of(model(torch.zeros(1, 2, dtype=torch.long)).past_key_values)
     names = cache_names("past_key_values", len(past) // 2)
     inputs = {"input_ids": torch.zeros(1, 3, dtype=torch.long)} | dict(zip(names, past, strict=True))
-    export(Step(model), inputs, ["next_token", "logits", *cache_names("present", len(past) // 2)], path)
+    results = ["next_token", "logits"] if logits else ["next_token"]
+    export(Step(model, logits), inputs, [*results, *cache_names("present", len(past) // 2)], path)
     return past[0].shape[1], past[0].shape[3]
 
 
