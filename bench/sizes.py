@@ -3,7 +3,8 @@
 PYTHONPATH=build/python python -m bench.sizes --target cpu|opencl
 
 All are untuned, and take turns. Every output is compared with ONNX Runtime's, which runs on the CPU and is
-timed only beside the CPU target. A speed is the median of the rounds' ratios, with their quartiles.
+timed only beside the CPU target. On a GPU a time includes the copies of the inputs and outputs.
+A speed is the median of the rounds' ratios, with their quartiles.
 """
 
 import argparse
@@ -135,7 +136,7 @@ def time_calls(call: Callable[[], object], seconds: float) -> float:
     return 1e3 * min(times[1:])
 
 
-def on_processor(
+def contenders_for(
     product: Product, peer: onnxruntime.InferenceSession, inputs: Arrays, seconds: float
 ) -> Contenders:
     """In this process, so that the rounds can be short beside a shared host's changes of pace."""
@@ -149,17 +150,10 @@ def on_processor(
 
     contenders: Contenders = {}
     for name in PACKAGES:
-        session = tilewright.Session(tilewright.Package.load(product.home / name), threads=product.threads)
+        package = tilewright.Package.load(product.home / name)
+        session = tilewright.Session(package, threads=product.threads, device=product.device or "")
         contenders[name] = partial(time_calls, partial(session.run, inputs), seconds)
-    return contenders | {"ONNX Runtime": time_peer}
-
-
-def on_device(product: Product, arrays: Path, seconds: float) -> Contenders:
-    def time_package(name: str) -> float:
-        report = product.report("bench", product.home / name, "--input", arrays, "--seconds", str(seconds))
-        return float(report["resident_median_ms"])
-
-    return {name: partial(time_package, name) for name in PACKAGES}
+    return contenders | {"ONNX Runtime": time_peer} if product.on_cpu else contenders
 
 
 def compare(work: Work, inputs: Arrays, product: Product, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -181,12 +175,7 @@ def compare(work: Work, inputs: Arrays, product: Product, arguments: argparse.Na
             raise SystemExit(f"the package with {name} sizes is off by {error:.1e}")
         result["error"] = max(result.get("error", 0), float(error))
 
-    seconds = arguments.seconds
-    contenders = (
-        on_processor(product, peer, inputs, seconds)
-        if product.on_cpu
-        else on_device(product, arrays, seconds)
-    )
+    contenders = contenders_for(product, peer, inputs, arguments.seconds)
     rounds = [[measure() for measure in contenders.values()] for _ in range(arguments.rounds)]
     result["milliseconds"] = dict(zip(contenders, np.transpose(rounds).tolist(), strict=True))
     return result
