@@ -8,7 +8,7 @@ import pytest
 import tilewright as tw
 from tests.cli.support import as_json, tilewright
 from tests.relay_lite.quantized_cases import Model
-from tests.relay_lite.support import floats, run_onnxruntime
+from tests.relay_lite.support import floats, run_onnxruntime, slow
 
 
 def residual_network():
@@ -100,7 +100,9 @@ def stored_weight_bytes(path):
     return len(contents) - text - sections - 64 * contents[code + 60]
 
 
-@pytest.mark.parametrize(("target", "precision"), [("cpu", "fp32"), ("mali", "fp16"), ("adreno", "fp32")])
+@pytest.mark.parametrize(
+    ("target", "precision"), [("cpu", "fp32"), ("mali", "fp16"), pytest.param("adreno", "fp32", marks=slow)]
+)
 @pytest.mark.parametrize(("make", "mode"), [(residual_network, "int8"), (language_model, "w4")])
 def test_check_judges_the_kernels_against_the_quantised_graph(make, mode, target, precision):
     model = make()

@@ -11,7 +11,7 @@ import pytest
 import tilewright as tw
 from tests.cli.support import TOKEN, agent, as_json, faults, require_opencl, save_model, tilewright
 from tests.relay_lite import quantized_cases
-from tests.relay_lite.support import SHARED, needs_shared
+from tests.relay_lite.support import SHARED, needs_shared, slow
 
 ARM = "cpu -mtriple=aarch64-linux-android -mattr=+dotprod,+fullfp16"
 PHONES = f"mali-g52,mali-g610,adreno-730,{ARM}"
@@ -193,6 +193,7 @@ def test_the_self_test_leaves_no_trace_in_the_session(tmp_path):
     np.testing.assert_equal(tested.run(x), tw.Session(tw.compile(graph, "cpu"), seed=7).run(x))
 
 
+@slow
 @needs_shared
 def test_a_quantised_detector_has_a_self_test(tmp_path):
     folder, package = SHARED / "models/ssd-mobilenet-v1-uint8", tmp_path / "ssd.twp"

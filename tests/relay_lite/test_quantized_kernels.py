@@ -20,7 +20,8 @@ from tests.relay_lite.support import FULL, assert_agree, floats, run, run_onnxru
 PROCESSOR = Path("/proc/cpuinfo").read_text()
 # The flag that a machine needs to run each.
 LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "cascadelake": "avx512_vnni"}
-TARGETS = ["cpu", *(f"cpu -mcpu={name}" for name in LEVELS), "opencl", "mali", "adreno", "intel_gen9"]
+GPUS = ["opencl", "mali", "adreno", *(["intel_gen9"] if FULL else [])]
+TARGETS = ["cpu", *(f"cpu -mcpu={name}" for name in LEVELS), *GPUS]
 INTEL_RUNTIME = Path(sys.prefix) / "lib" / "libintelocl.so"
 
 

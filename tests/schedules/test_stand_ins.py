@@ -57,7 +57,8 @@ def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, netw
     assert "cl_khr_fp16" in "".join(
         sources(networks[0], "--target", "mali", "--precision", "fp16", env=intel_runtime)
     )
-    run_operator_cases("intel_gen9_*:mali_fp16*:adreno_fp16.*", intel_runtime)
+    quick = "intel_gen9_fp32.*:intel_gen9_fp16.*:mali_fp16.*:adreno_fp16.dense"
+    run_operator_cases("intel_gen9_*:mali_fp16*:adreno_fp16.*" if FULL else quick, intel_runtime)
 
 
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
