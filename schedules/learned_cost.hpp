@@ -18,7 +18,10 @@ using Traits = std::vector<double>;
 Traits traits_of(auto... values) { return {static_cast<double>(values)...}; }
 
 /// How much more than `extent` whole blocks cover, as a factor.
-inline double padding(int extent, int block) { return 1.0 * ((extent + block - 1) / block) * block / extent; }
+inline double padding(int extent, int block) {
+  const int blocks = (extent + block - 1) / block;
+  return 1.0 * blocks * block / extent;
+}
 
 class LearnedCost {
  public:

@@ -30,7 +30,7 @@ class Kind(NamedTuple):
     block: str
     half: bool
     schedules: str
-    count: int
+    configs: int
 
 
 KINDS = [

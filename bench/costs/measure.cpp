@@ -57,12 +57,12 @@ struct Job {
   /// of its groups are launched, which spares the building.
   std::vector<Shape> shapes;
   bool half = false, shares_weights = false;
-  /// A regular expression for the schedules' names. Each gets `count` configs, of which the first is its
+  /// A regular expression for the schedules' names. Each gets this many configs, of which the first is its
   /// default.
   std::string schedules;
-  int count = 1, seed = 0;
+  int configs = 1, seed = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, model, input, shapes, half, shares_weights, schedules, count, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, model, input, shapes, half, shares_weights, schedules, configs, seed)
 
 /// Times launches one behind another, as a model has them: with their inputs in the cache, and their weights
 /// not.
@@ -162,7 +162,7 @@ void sample(const Family& family, const Target& target, const Job& job, std::mt1
   for (const Schedule& offered : offers[0].schedules) {
     if (!std::regex_match(offered.name, std::regex(job.schedules))) continue;
     std::set<Config> seen;
-    for (int index = 0; index < job.count; ++index) {
+    for (int index = 0; index < job.configs; ++index) {
       const Schedule* schedule = offers[random() % offers.size()].find(offered.name);
       if (schedule == nullptr) continue;
       const Config usual = schedule->default_config(),

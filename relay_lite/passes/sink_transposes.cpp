@@ -59,6 +59,7 @@ Graph sink_transposes(const Graph& graph) {
     if (is_elementwise && source != node.inputs.end()) {
       Turned own = turned.at(*source);
       std::vector<ValueId> operands;
+      operands.reserve(node.inputs.size());
       for (const ValueId input : node.inputs)
         operands.push_back(input == *source
                                ? own.source

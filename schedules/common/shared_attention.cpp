@@ -303,9 +303,9 @@ struct Shared {
     const int queries = a.queries.typical(), keys = a.keys.typical();
     const double per_unit =
         1.0 * a.batches.typical() * ceil_div(queries, p.rows()) / target.device.compute_units;
-    const double resident =
-        std::max(1.0, std::min<double>(machine.threads_with(registers(p)) / p.threads(),
-                                       std::floor(machine.local_bytes / p.local_bytes(target))));
+    const int by_registers = machine.threads_with(registers(p)) / p.threads();
+    const double resident = std::max(
+        1.0, std::min<double>(by_registers, std::floor(machine.local_bytes / p.local_bytes(target))));
     return traits_of(estimate(config), a.batches.typical(), queries, keys, a.depth, a.width, p.lanes,
                      p.workers, p.teams, p.tile_rows, p.tile_keys, p.stages, p.tile_vectors(), p.shares(),
                      registers(p), p.local_bytes(target), padding(p.threads(), machine.warp),
