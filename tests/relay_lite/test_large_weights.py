@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.cli.support import as_json, require_opencl, tilewright
-from tests.relay_lite.support import floats
+from tests.relay_lite.support import floats, slow
 from tests.relay_lite.varying_support import model_of
 
 TIED = """(int64[1, n] ids) => (logits) {
@@ -25,7 +25,7 @@ def small_buffers(tmp_path):
     return ["--simulate", tmp_path / "device.json", "--target", "opencl"]
 
 
-@pytest.mark.parametrize("quantize", [[], ["--quantize", "w8"]])
+@pytest.mark.parametrize("quantize", [pytest.param([], marks=slow), ["--quantize", "w8"]])
 def test_a_table_that_also_gives_the_logits(small_buffers, quantize, tmp_path):
     (model := tmp_path / "tied.onnx").write_bytes(model_of(TIED, table=floats(2000, 64) / 8))
     np.savez(tmp_path / "in.npz", ids=np.array([[0, 255, 256, 1407, 1408, 1999, -1, -2000]]))

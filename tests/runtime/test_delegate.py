@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import tilewright as tw
 from bench.tflite import run
 from tests.relay_lite import tflite_writer as w
-from tests.relay_lite.support import SHARED, assert_agree, floats, needs_shared
+from tests.relay_lite.support import SHARED, assert_agree, floats, needs_shared, slow
 
 PLAIN = {"experimental_op_resolver_type": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
 
@@ -36,7 +36,9 @@ def dense(path, activation=0, seed=1, width=8):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["ssd-mobilenet-v1-uint8", "espcn-fp16-cast-uint8"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("ssd-mobilenet-v1-uint8", marks=slow), "espcn-fp16-cast-uint8"]
+)
 def test_eight_interpreters_live_run_and_end_in_any_order(name, tmp_path):
     model, inputs = (
         SHARED / "models" / name / "model.tflite",
