@@ -11,8 +11,9 @@
 namespace tilewright {
 namespace {
 
-// Defines kShippedLines.
+constexpr std::string_view kShippedLines =
 #include "shipped_records.inc"
+    ;
 
 std::string task_identity(const Record& record) {
   const Setting& setting = record.setting;

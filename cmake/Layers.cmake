@@ -29,3 +29,17 @@ function(tilewright_small)
     set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Os)
   endif()
 endfunction()
+
+# tilewright_embed(SOURCE NAME files...)
+#
+# Lets SOURCE include NAME, which is a string literal with the text of the files.
+function(tilewright_embed source name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(text "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} part)
+    string(APPEND text "${part}\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${name} CONTENT "R\"text(@text@)text\"\n" @ONLY)
+  set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
