@@ -275,7 +275,8 @@ void add_fusions(std::vector<OperatorCase>& cases) {
     const Term x =
         m.conv(relu(m.conv(m.input({1, 3, 5, 6}), {24, 3, 3, 3}, kSame)), {32, 24, 3, 3}, kSame) * 0.3;
     const Term rows = matmul(m.input({2, 19, 72}), m.weights({72, 40}));
-    return {m.conv(x, {21, 32, 3, 3}, kSame) * 0.1, matmul(rows, m.input({2, 40, 9}))};
+    return {m.conv(x, {21, 32, 3, 3}, kSame) * 0.1, matmul(rows, m.input({2, 40, 9})),
+            m.conv(m.input({1, 3, 5, 6}), {24, 3, 1, 1})};
   });
   add("projections_and_rotation", [](Maker& m) -> Terms {
     const Term x = m.input({1, 5, 12});

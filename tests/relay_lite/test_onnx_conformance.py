@@ -95,7 +95,7 @@ def assert_none_wrong(counts):
     assert set(counts) <= {"kernels", "passed", "random", "refused"}
 
 
-@pytest.mark.parametrize(("target", "every"), [("reference", 7), ("cpu", 61)])
+@pytest.mark.parametrize(("target", "every"), [("reference", 3), ("cpu", 61)])
 def test_a_slice_of_the_node_tests(target, every):
     counts = outcomes("node", target, every)
     assert_none_wrong(counts)
