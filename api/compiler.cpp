@@ -204,12 +204,15 @@ bool Compiler::asks_the_driver() const {
          });
 }
 
-bool Compiler::avoid_private_memory(const Package& package) {
-  constexpr int kMostHalvings = 3;
+void Compiler::build_in_workers(const Package& package) const {
   // Each takes some hundreds of megabytes of the device.
   constexpr int kMostBuilders = 8;
   if (!options_.remote && package.device && package.device->compute_capability > 0)
     build_ahead(package, session_options(), std::min(available_cores(), kMostBuilders));
+}
+
+bool Compiler::avoid_private_memory(const Package& package) {
+  constexpr int kMostHalvings = 3;
   const std::vector<int64_t> bytes = runner_.load(package, session_options());
   std::set<std::string> spilling;
   int64_t kernels = 0, reporting = 0;
@@ -249,7 +252,10 @@ Package Compiler::generate_for(const Graph& graph, const std::function<void(cons
       Package package = generate(graph);
       // A driver that takes no kernel at all is broken, and running everything elsewhere would hide that.
       if (first_refusal && !launches_on_device(package)) break;
-      if (asks_the_driver() && launches_on_device(package) && avoid_private_memory(package)) continue;
+      if (asks_the_driver() && launches_on_device(package)) {
+        build_in_workers(package);
+        if (avoid_private_memory(package)) continue;
+      }
       use(package);
       latest_ = {};
       return package;

@@ -49,6 +49,8 @@ class Compiler {
  private:
   Package build(const Graph& graph, const LayerNames& fp32_layers);
   bool uses_gpu() const;
+  /// Fills the program cache from several processes, where the driver builds one program at a time in each.
+  void build_in_workers(const Package& package) const;
   /// Returns whether the package must be generated again.
   bool avoid_private_memory(const Package& package);
   bool lower_group_limit(const LimitError& error);

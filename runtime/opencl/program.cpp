@@ -85,7 +85,7 @@ std::string binary_of(const Queue& queue, cl_program program) {
 }  // namespace
 
 bool is_cached(const Device& device, const std::string& source, const ProgramCache& cache) {
-  return cache.find(cache_key(device, source)).has_value();
+  return cache.has(cache_key(device, source));
 }
 
 Handle<cl_program> build_program(const Queue& queue, const std::string& source, ProgramCache& cache) {

@@ -69,6 +69,11 @@ std::optional<std::string> ProgramCache::find(const std::string& key) const {
   }
 }
 
+bool ProgramCache::has(const std::string& key) const {
+  std::error_code ignored;
+  return is_enabled() && fs::exists(folder_ / entry_name(key), ignored);
+}
+
 void ProgramCache::store(const std::string& key, const std::string& binary) {
   if (!is_enabled() || binary.empty()) return;
   std::error_code ignored;

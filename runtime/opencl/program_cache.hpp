@@ -24,6 +24,8 @@ class ProgramCache {
 
   /// `key` is a hash. Drivers crash on damaged binaries, so an entry that fails its checksum is missing.
   std::optional<std::string> find(const std::string& key) const;
+  /// Whether there is an entry, which may yet prove damaged.
+  bool has(const std::string& key) const;
   void store(const std::string& key, const std::string& binary);
 
   /// If anything was stored, removes the entries that were used longest ago, until the rest fit in
