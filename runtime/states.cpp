@@ -11,10 +11,15 @@ View States::view_of(size_t state) const {
 }
 
 void States::prepare(const Entry& entry, SizeReader& reader) {
+  // The layers of a model mostly have states of one type, which need only be read once.
+  const StateUse* last = nullptr;
   const auto read = [&](const StateUse& use) {
-    if (use.before == held_[use.state].type) return;
-    reader.read(fmt::format("the state \"{}\"", package_.states[use.state].name), use.before,
-                held_[use.state].type.value());
+    const TensorType& type = held_[use.state].type.value();
+    if (use.before == type ||
+        (last != nullptr && last->before == use.before && held_[last->state].type == type))
+      return;
+    reader.read(fmt::format("the state \"{}\"", package_.states[use.state].name), use.before, type);
+    last = &use;
   };
   for (const StateUse& use : entry.state_uses) {
     if (held_[use.state].has_advanced) read(use);
@@ -33,7 +38,12 @@ void States::prepare(const Entry& entry, SizeReader& reader) {
 }
 
 void States::advance(const Entry& entry, const SizeValues& sizes) {
-  for (const StateUse& use : entry.state_uses) held_[use.state] = {use.after.at(sizes), true};
+  const StateUse* last = nullptr;
+  for (const StateUse& use : entry.state_uses) {
+    held_[use.state] =
+        last != nullptr && last->after == use.after ? held_[last->state] : Held{use.after.at(sizes), true};
+    last = &use;
+  }
 }
 
 TensorMap States::values() {
