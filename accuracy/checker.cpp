@@ -256,6 +256,9 @@ CheckReport Checker::check(const Package& package, Precision precision, Runner& 
   }
   if (generation_ && report.passed())
     follow_generation(graph_, *generation_, package, precision, runner, options, report);
+  if (!report.passed() && !report.wrong_kernel && !package.convoys.empty())
+    report.notes.emplace_back(
+        "a whole run launches short kernels together, as convoys, and -O2 does without those");
   std::set<std::string> said;
   std::erase_if(report.notes, [&](const std::string& note) { return !said.insert(note).second; });
   return report;

@@ -21,6 +21,7 @@ Package shadow_of(Package package) {
     if (step.kind == StepKind::Kernel) step.kind = StepKind::Reference;
     step.launches.clear();
   }
+  package.convoys.clear();
   package.native_library.clear();
   return package;
 }

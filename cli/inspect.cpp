@@ -1,4 +1,5 @@
 // tilewright inspect
+#include <fmt/ranges.h>
 #include <set>
 
 #include "api/compiler.hpp"
@@ -43,6 +44,12 @@ Inspection inspection_of(const Flags& flags) {
   return {std::move(package), compiler.targets().front().fp32_layers};
 }
 
+std::set<size_t> steps_of(const Convoy& convoy) {
+  std::set<size_t> steps;
+  for (const Convoy::Member& member : convoy.members) steps.insert(member.step);
+  return steps;
+}
+
 Json inspection_json(const Package& package, bool with_source) {
   Json json = package_json(package);
   Json& kernels = json["kernels"] = Json::array();
@@ -58,6 +65,11 @@ Json inspection_json(const Package& package, bool with_source) {
     for (const Launch& launch : step.launches) source += package.programs[launch.program].source;
     kernels.back()["source"] = source;
   }
+  for (const Convoy& convoy : package.convoys) {
+    Json& added = json["convoys"].emplace_back(
+        Json{{"kernels", steps_of(convoy)}, {"program", package.programs[convoy.program].entry}});
+    if (with_source) added["source"] = package.programs[convoy.program].source;
+  }
   return json;
 }
 
@@ -72,6 +84,11 @@ void print_sources(const Package& package) {
                  package.programs[launch.program].source);
     }
   }
+  for (const Convoy& convoy : package.convoys) {
+    if (printed.insert(convoy.program).second)
+      fmt::print("// the convoy of kernels {}\n{}\n", fmt::join(steps_of(convoy), ", "),
+                 package.programs[convoy.program].source);
+  }
 }
 
 void print_kernels(const Package& package) {
@@ -84,6 +101,8 @@ void print_kernels(const Package& package) {
   }
   print_table(rows);
   fmt::print("\n");
+  for (const Convoy& convoy : package.convoys)
+    fmt::print("convoy of kernels {}\n", fmt::join(steps_of(convoy), ", "));
   for (const Entry* entry : entries_of(package)) {
     if (!package.other_entries.empty())
       fmt::print("entry point \"{}\", from step {}\n", entry->origin.entry, entry->first_step);

@@ -200,6 +200,68 @@ Attention as_attention(Operands& operands, const AttentionNodes& nodes) {
   return a;
 }
 
+Attention part_sizes(Attention whole, int parts) {
+  whole.batches *= parts;
+  whole.keys = ceil_div(whole.keys, parts);
+  return whole;
+}
+
+std::pair<Attention, Map> split_keys(Operands& operands, const Attention& whole, int parts) {
+  Attention part = part_sizes(whole, parts);
+  const Size rows = part.batches * whole.queries;
+  const int sums = operands.add_scratch(DType::Float32, rows * whole.width),
+            statistics = operands.add_scratch(DType::Float32, rows * 2);
+  const auto row_of = [=](const Expr& batch, const Expr& query, const Expr& index) {
+    return (batch * whole.queries + query) * parts + index;
+  };
+  const auto key_of = [=, share = part.keys](const Expr& batch, const Expr& key) {
+    return batch % parts * share + key;
+  };
+  // The last parts may reach past the keys.
+  const auto near_key = [=](const Expr& batch, const Expr& key) {
+    return at_most(key_of(batch, key), whole.keys - 1);
+  };
+
+  part.query = [=](const Expr& batch, const Expr& query, const Expr& k) {
+    return whole.query(batch / parts, query, k);
+  };
+  part.key = [=](const Expr& batch, const Expr& key, const Expr& k) {
+    return whole.key(batch / parts, near_key(batch, key), k);
+  };
+  part.value = [=](const Expr& batch, const Expr& key, const Expr& w) {
+    return whole.value(batch / parts, near_key(batch, key), w);
+  };
+  part.score = [=](const Expr& sum, const Expr& batch, const Expr& query, const Expr& key) {
+    return Halide::select(key_of(batch, key) < whole.keys,
+                          whole.score(sum, batch / parts, query, near_key(batch, key)), masked_score());
+  };
+  part.finish = [=, &operands](const Expr& sum, const Expr&, const Expr& batch, const Expr& query,
+                               const Expr& w) {
+    return operands.store(sums, row_of(batch / parts, query, batch % parts) * whole.width + w, sum);
+  };
+  part.finish_row = [=, &operands](const Expr& top, const Expr& total, const Expr& batch, const Expr& query) {
+    const Expr row = row_of(batch / parts, query, batch % parts);
+    return std::vector{operands.store(statistics, row * 2, top),
+                       operands.store(statistics, row * 2 + 1, total)};
+  };
+
+  const auto join = [=, &operands](const Expr& w, const Expr& row) {
+    const Coordinates at = unflatten(row, {whole.batches, whole.queries});
+    const auto statistic = [&](int index, int which) {
+      return operands.load(statistics, (row * parts + index) * 2 + which);
+    };
+    Expr top = statistic(0, 0), sum = 0.0F, total = 0.0F;
+    for (int index = 1; index < parts; ++index) top = Halide::max(top, statistic(index, 0));
+    for (int index = 0; index < parts; ++index) {
+      const Expr fade = weight_of(statistic(index, 0), top);
+      sum = add(sum, multiply(fade, operands.load(sums, (row * parts + index) * whole.width + w)));
+      total = add(total, multiply(fade, statistic(index, 1)));
+    }
+    return whole.finish(sum, total, at[0], at[1], w);
+  };
+  return {part, Map{.columns = whole.width, .rows = whole.batches * whole.queries, .element = join}};
+}
+
 Expr first_top() { return std::numeric_limits<float>::lowest(); }
 
 Expr masked_score() { return literal(Halide::Float(32), -std::numeric_limits<double>::infinity()); }

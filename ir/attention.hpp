@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ir/elementwise.hpp"
+#include "ir/map.hpp"
 #include "ir/operands.hpp"
 
 namespace tilewright::ir {
@@ -38,9 +39,17 @@ struct Attention {
   std::function<Store(const Expr& sum, const Expr& total, const Expr& batch, const Expr& query,
                       const Expr& w)>
       finish;
+  /// Set for a part of the keys, where a row's top and its total must be stored too.
+  std::function<std::vector<Store>(const Expr& top, const Expr& total, const Expr& batch, const Expr& query)>
+      finish_row;
 };
 
 Attention as_attention(Operands& operands, const AttentionNodes& nodes);
+
+/// An attention whose batches are the `parts` of each one's keys. It has only the sizes.
+Attention part_sizes(Attention whole, int parts);
+/// The same in full, with its results in scratch, and the map that joins them.
+std::pair<Attention, Map> split_keys(Operands& operands, const Attention& whole, int parts);
 
 // A softmax in steps keeps the top score so far. That starts finite, so that a row that is all masked sums to
 // 0 and gives NaN at the end, as Softmax does. A NaN need not become the top, as it reaches the total.

@@ -12,6 +12,8 @@ inline constexpr const char* kTexelAddressCall = "texel_address";
 /// (value, load): the value, with a hint to native code that the load will be needed soon. It may be out of
 /// bounds.
 inline constexpr const char* kPrefetchCall = "with_prefetch";
+/// (load): a statement that has a GPU bring the load's line into its last cache.
+inline constexpr const char* kAskCall = "ask_for";
 /// (value, thread): the value as that thread of the subgroup has it.
 inline constexpr const char* kShuffleCall = "subgroup_shuffle";
 /// (load): the int32 word made of an int16 element and the next in memory.
@@ -51,7 +53,7 @@ inline Expr call(const char* name, Halide::Type type, const std::vector<Expr>& a
   // These must stay where all threads reach them.
   const std::string_view text = name;
   const bool is_joint = text == kShuffleCall || text == kMatrixProductCall || text == kExchangeCall;
-  return Call::make(type, name, arguments, is_joint ? Call::Extern : Call::PureExtern);
+  return Call::make(type, name, arguments, is_joint || text == kAskCall ? Call::Extern : Call::PureExtern);
 }
 
 }  // namespace tilewright::ir

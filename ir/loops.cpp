@@ -1,4 +1,5 @@
 #include "ir/loops.hpp"
+#include "ir/intrinsics.hpp"
 
 #include <fmt/core.h>
 
@@ -141,6 +142,20 @@ void LoopNest::store(const Store& element) {
   for (auto guard = element.guards.rbegin(); guard != element.guards.rend(); ++guard)
     write = IfThenElse::make(Halide::likely(*guard), write);
   append(write);
+}
+
+void LoopNest::ask_for(const Expr& value) {
+  struct : IRVisitor {
+    using IRVisitor::visit;
+    void visit(const Load* load) override {
+      const size_t before = found.size();
+      IRVisitor::visit(load);
+      if (found.size() == before) found.emplace_back(load);
+    }
+    std::vector<Expr> found;
+  } loads;
+  substitute_in_all_lets(value).accept(&loads);
+  for (const Expr& load : loads.found) append(Evaluate::make(call(kAskCall, Halide::Int(32), {load})));
 }
 
 void LoopNest::for_each(const TileShape& shape, const TileBody& body) {

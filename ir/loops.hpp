@@ -47,6 +47,10 @@ struct Kernel {
   int registers = 0;
 };
 
+/// Where a pipeline asks ahead, a thread also loads up to this many values of constants before all else, if
+/// no loop or branch holds those loads. A convoy leaves it some more registers than these.
+inline constexpr int kMostEarlyValues = 96;
+
 /// The launches that make one workload's result, and the buffers that they use.
 struct Pipeline {
   std::vector<Buffer> buffers;
@@ -125,6 +129,8 @@ class LoopNest {
                  const char* stem = "part");
   void assign(const Array& array, const Expr& index, const Expr& value);
   void store(const Store& element);
+  /// A kAskCall for each load in a scalar whose address needs no other load.
+  void ask_for(const Expr& value);
 
   /// In each thread, for each vector of a tile.
   void for_each(const TileShape& shape, const TileBody& body);

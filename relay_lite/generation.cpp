@@ -10,6 +10,7 @@
 
 #include "core/files.hpp"
 #include "core/parallel.hpp"
+#include "relay_lite/convoys.hpp"
 #include "runtime/descriptions.hpp"
 #include "targets/generator.hpp"
 #include "targets/target_string.hpp"
@@ -86,6 +87,7 @@ class ConstantPool {
 struct Product {
   /// The first step with the same code, which generates it.
   size_t original = 0;
+  targets::Repeats repeats;
   targets::Generated generated;
   /// For each buffer; null if it is no constant.
   std::vector<ConstantPool::Entry*> constants;
@@ -147,11 +149,10 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
   std::unordered_map<std::string, size_t> originals;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const auto& [step, workload, choice, target, offsets] = kernels[index];
-    products[index].original =
-        originals
-            .emplace(targets::code_key(workload, *target, choice, repeats_of(package.steps[step], *target)),
-                     index)
-            .first->second;
+    Product& product = products[index];
+    product.repeats = repeats_of(package.steps[step], *target);
+    product.original =
+        originals.emplace(targets::code_key(workload, *target, choice, product.repeats), index).first->second;
   }
 
   targets::Linker linker;
@@ -160,9 +161,8 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
     const auto& [step, workload, choice, target, offsets] = kernels[index];
     Product& product = products[index];
     const double start = thread_seconds();
-    product.generated =
-        targets::generate(workload, *target, choice, product.original == index ? &linker : nullptr,
-                          repeats_of(package.steps[step], *target));
+    product.generated = targets::generate(workload, *target, choice,
+                                          product.original == index ? &linker : nullptr, product.repeats);
     product.seconds = thread_seconds() - start;
     for (const ir::Buffer& buffer : product.generated.buffers)
       product.constants.push_back(
@@ -177,6 +177,7 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
   package.native_library = linker.link(package.native_platform);
 
   std::unordered_map<std::string, int> programs;
+  std::vector<const targets::GeneratedKernel*> codes;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const Product& product = products[index];
     if (product.seconds > kSlowKernelSeconds)
@@ -186,7 +187,10 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
     for (const targets::GeneratedKernel& code : products[product.original].generated.kernels) {
       const auto [program, is_new] =
           programs.emplace(code.program.entry, static_cast<int>(package.programs.size()));
-      if (is_new) package.programs.push_back(code.program);
+      if (is_new) {
+        package.programs.push_back(code.program);
+        codes.push_back(&code);
+      }
       Launch launch{program->second,
                     {},
                     {std::clamp<int64_t>(code.groups.most(), 0, INT32_MAX), 1, 1},
@@ -201,6 +205,8 @@ Package generate_package(PlacedGraph placed, std::span<const Target> targets, co
       package.steps[kernels[index].step].launches.push_back(std::move(launch));
     }
   }
+  if (const auto gpu = std::ranges::find_if(targets, &Target::is_gpu); gpu != targets.end())
+    add_convoys(package, codes, *gpu);
   return package;
 }
 

@@ -47,7 +47,6 @@ Executor::Executor(Package package, const SessionOptions& options)
     for (const Launch& launch : step.launches) {
       slots.push_back({sizes_.add(launch.live_groups.is_live() ? launch.live_groups : Size(launch.groups[0])),
                        sizes_.add(launch.scalars)});
-      slots.back().given.resize(launch.scalars.size());
     }
   }
   if (!package_.native_library.empty()) {
@@ -56,28 +55,23 @@ Executor::Executor(Package package, const SessionOptions& options)
     restart_threads();
   }
   set_arguments();
-  if (gpu_)
-    prepare_device_launches(options.max_kernel_ms > 0 ? options.max_kernel_ms : package_.max_kernel_ms);
+  if (gpu_) {
+    const double max_kernel_ms = options.max_kernel_ms > 0 ? options.max_kernel_ms : package_.max_kernel_ms;
+    launcher_.emplace(package_, *gpu_, max_kernel_ms);
+    if (max_kernel_ms > 0) fit_slices();
+  }
   sizes_.set(package_.preset);
   finish();
 }
 
-void Executor::prepare_device_launches(double max_kernel_ms) {
+void Executor::fit_slices() {
   for (size_t step = 0; step < package_.steps.size(); ++step) {
-    std::vector<SlicedLaunch>& prepared = device_launches_.emplace_back();
-    for (const Launch& launch : package_.steps[step].launches) {
-      prepared.push_back({step, prepared.size(), launch.groups});
-      if (max_kernel_ms <= 0 || package_.programs[launch.program].runs_on != Memory::Device) continue;
-      try {
-        if (const auto& samples = package_.steps[step].samples; !samples.empty()) sizes_.set(samples.back());
-        prepared.back().groups[0] = update(step, prepared.size() - 1);
-        prepared.back().fit(*gpu_, max_kernel_ms);
-      } catch (const DeviceError& error) {
-        throw DeviceError("{}: {}", describe_step(package_, step), error.what());
-      }
-    }
+    if (!is_on_device(step)) continue;
+    if (const auto& samples = package_.steps[step].samples; !samples.empty()) sizes_.set(samples.back());
+    for (size_t launch = 0; launch < package_.steps[step].launches.size(); ++launch)
+      launcher_->fit(request_for(step, launch));
   }
-  if (max_kernel_ms > 0) storage_->reset();
+  storage_->reset();
 }
 
 void Executor::forget_threads() {
@@ -115,13 +109,14 @@ void Executor::set_arguments() {
   arguments_are_set_ = true;
 }
 
-int64_t Executor::start(size_t step) {
+int64_t Executor::start(size_t step, bool may_hold) {
   const Step& planned = package_.steps.at(step);
   if (!arguments_are_set_) set_arguments();
+  if (is_on_device(step)) return start_on_device(step, may_hold);
   if (planned.kind != StepKind::Kernel && queued_) finish();
   try {
     switch (planned.kind) {
-      case StepKind::Kernel: return start_kernel(step);
+      case StepKind::Kernel: run_on_host(step); break;
       case StepKind::Reference: interpret_step(planned); break;
       case StepKind::Transfer:
         storage_->transfer(planned.inputs[0].at(sizes()), planned.outputs[0].buffer);
@@ -135,20 +130,11 @@ int64_t Executor::start(size_t step) {
   return 0;
 }
 
-int64_t Executor::update(size_t step, size_t launch) {
-  LaunchSizes& slots = launch_sizes_[step][launch];
-  NativeLaunch& native = native_launches_[step][launch];
-  for (size_t position = 0; position < slots.scalars.size(); ++position) {
-    const auto value = static_cast<int32_t>(sizes_[slots.scalars[position]]);
-    if (native.entry != nullptr) {
-      std::span(native.arguments).last(slots.scalars.size())[position] =
-          std::bit_cast<void*>(intptr_t{value});
-    } else if (slots.given[position] != value) {
-      gpu_->set_scalar(step, launch, position, value);
-      slots.given[position] = value;
-    }
-  }
-  return sizes_[slots.groups];
+Launcher::Request Executor::request_for(size_t step, size_t launch) {
+  const LaunchSizes& slots = launch_sizes_[step][launch];
+  scalars_.clear();
+  for (const SizeTable::Slot slot : slots.scalars) scalars_.push_back(static_cast<int32_t>(sizes_[slot]));
+  return {step, launch, sizes_[slots.groups], scalars_};
 }
 
 bool Executor::read_condition(const View& view) {
@@ -156,22 +142,29 @@ bool Executor::read_condition(const View& view) {
   return read(view).to_integers().at(0) != 0;
 }
 
-int64_t Executor::start_kernel(size_t step) {
-  const std::vector<Launch>& launches = package_.steps[step].launches;
+int64_t Executor::start_on_device(size_t step, bool may_hold) {
   int64_t queued = 0;
-  for (size_t index = 0; index < launches.size(); ++index) {
-    const NativeLaunch& native = native_launches_[step][index];
-    const int64_t groups = update(step, index);
-    if (groups <= 0) continue;
-    if (native.entry == nullptr) {
-      queued_ = {queued_ ? std::min(queued_->first, step) : step, step};
-      device_launches_[step][index].groups[0] = groups;
-      queued += device_launches_[step][index].enqueue(*gpu_);
+  for (size_t launch = 0; launch < launch_sizes_[step].size(); ++launch) {
+    const Launcher::Request request = request_for(step, launch);
+    if (request.groups <= 0) continue;
+    queued_ = {queued_ ? std::min(queued_->first, step) : step, step};
+    if (may_hold) {
+      launcher_->hold(request);
     } else {
-      run_native(native, groups);
+      queued += launcher_->start(request);
     }
   }
   return queued;
+}
+
+void Executor::run_on_host(size_t step) {
+  for (size_t launch = 0; launch < launch_sizes_[step].size(); ++launch) {
+    NativeLaunch& native = native_launches_[step][launch];
+    const Launcher::Request request = request_for(step, launch);
+    std::ranges::transform(request.scalars, native.arguments.end() - std::ssize(request.scalars),
+                           [](int32_t value) { return std::bit_cast<void*>(intptr_t{value}); });
+    run_native(native, request.groups);
+  }
 }
 
 void Executor::run_native(const NativeLaunch& native, int64_t tasks) {
@@ -198,6 +191,7 @@ void Executor::interpret_step(const Step& step) {
 
 void Executor::finish() {
   if (!gpu_) return;
+  launcher_->flush();
   const auto queued = std::exchange(queued_, std::nullopt);
   try {
     gpu_->finish();
@@ -212,6 +206,7 @@ void Executor::finish() {
 
 void Executor::abandon() noexcept {
   queued_.reset();
+  if (launcher_) launcher_->drop();
   if (gpu_) gpu_->abandon();
 }
 

@@ -1,13 +1,13 @@
 // Runs and times a package's steps. Session adds named inputs and outputs, and locking.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
-#include <functional>
 #include "runtime/cursor.hpp"
+#include "runtime/launcher.hpp"
 #include "runtime/native/library.hpp"
-#include "runtime/slices.hpp"
 #include "runtime/storage.hpp"
 
 namespace tilewright {
@@ -34,7 +34,9 @@ class Executor {
   /// As Storage::replace. The kernels are told before their next launch, so that this cannot fail halfway.
   void replace(BufferId buffer, void* address_or_memory);
   /// Runs a step, or just queues it if it is on the device. Returns the number of launches that it queued.
-  int64_t start(size_t step);
+  int64_t start(size_t step) { return start(step, false); }
+  /// The same, but its launches may be held back for a convoy, until `finish` at the latest.
+  void start_in_convoy(size_t step) { start(step, true); }
   void finish();
   /// After a failure: waits until the device has let go of the caller's memory.
   void abandon() noexcept;
@@ -57,19 +59,20 @@ class Executor {
     std::vector<void*> arguments;
   };
 
-  /// A launch's sizes in the table, and the scalars that it was last given.
+  /// A launch's sizes in the table.
   struct LaunchSizes {
     SizeTable::Slot groups = 0;
     std::vector<SizeTable::Slot> scalars;
-    std::vector<std::optional<int32_t>> given;
   };
 
-  /// Gives a launch its scalars at the present sizes, and returns its groups.
-  int64_t update(size_t step, size_t launch);
+  /// A launch at the present sizes. Its scalars last until the next call.
+  Launcher::Request request_for(size_t step, size_t launch);
   bool read_condition(const View& view);
-  void prepare_device_launches(double max_kernel_ms);
+  void fit_slices();
   void set_arguments();
-  int64_t start_kernel(size_t step);
+  int64_t start(size_t step, bool may_hold);
+  int64_t start_on_device(size_t step, bool may_hold);
+  void run_on_host(size_t step);
   void run_native(const NativeLaunch& native, int64_t tasks);
   void interpret_step(const Step& step);
   bool is_on_device(size_t step) const;
@@ -85,12 +88,13 @@ class Executor {
   int threads_ = 1;
   std::unique_ptr<Gpu> gpu_;
   std::optional<Storage> storage_;
+  std::optional<Launcher> launcher_;
   std::optional<NativeLibrary> library_;
   std::unique_ptr<ThreadPool> pool_;
   /// By step, then by launch.
   std::vector<std::vector<NativeLaunch>> native_launches_;
-  std::vector<std::vector<SlicedLaunch>> device_launches_;
   std::vector<std::vector<LaunchSizes>> launch_sizes_;
+  std::vector<int32_t> scalars_;
   bool arguments_are_set_ = false;
   /// Kept from one timing to the next, as mapping it takes longer than most of them.
   std::shared_ptr<std::byte> weight_copies_;

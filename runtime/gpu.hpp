@@ -71,6 +71,11 @@ class Gpu {
   virtual void set_scalar(size_t step, size_t launch, size_t position, int32_t value) = 0;
   /// Queues `count` work-groups of one of a step's launches from `first` on.
   virtual void launch(size_t step, size_t launch, const Groups& first, const Groups& count) = 0;
+  /// Whether this device has built that one of the package's convoys, and may run it.
+  virtual bool runs_convoy(size_t convoy) const = 0;
+  /// `numbers` is the struct that Convoy::program takes.
+  virtual void launch_convoy(size_t convoy, std::span<const int32_t> numbers, int64_t groups,
+                             int64_t group_size) = 0;
   virtual void finish() = 0;
   /// Waits for what is queued, and ignores failures: for unwinding.
   virtual void abandon() noexcept = 0;

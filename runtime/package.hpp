@@ -85,6 +85,24 @@ struct Launch {
   Size live_groups;
 };
 
+/// Short launches that go to the device as one, in which each member's groups wait for those of the members
+/// before it. It does the same as those launches would, so a session is free to do without it.
+struct Convoy {
+  struct Member {
+    size_t step = 0, launch = 0;
+  };
+
+  /// It takes `arguments`, a buffer with the count of the groups that have ended, and one struct of ints. For
+  /// each member that has the groups up to its end, and then its scalars. A member that does not run has no
+  /// groups.
+  int program = 0;
+  std::vector<BufferId> arguments;
+  /// In the order of the plan.
+  std::vector<Member> members;
+  /// A member that has more at a run's sizes is launched by itself.
+  int64_t most_groups = 0;
+};
+
 /// Knob values by name.
 using Config = std::map<std::string, int64_t>;
 
@@ -240,6 +258,7 @@ struct Package : Entry {
   std::vector<Buffer> buffers;
   std::vector<Program> programs;
   std::vector<Step> steps;
+  std::vector<Convoy> convoys;
   std::vector<StateBuffer> states;
   std::vector<Entry> other_entries;
   /// The default for SessionOptions::max_kernel_ms.

@@ -39,6 +39,8 @@ void from_json(const Json& json, Launch& launch) {
   launch = {json.at("program"),    json.at("arguments"),           json.at("groups"),
             json.at("group_size"), json.value("scalars", Sizes()), json.value("live_groups", Size())};
 }
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convoy::Member, step, launch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Convoy, program, arguments, members, most_groups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, layers, target, schedule, config, tuned, reason, flops, inputs,
                                    outputs, launches)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeightPacking, batches, taps, depth, columns, block,
@@ -163,6 +165,7 @@ Package variant_from_json(const Json& json, const Fetch& tensor, const Fetch& co
   Package package = json;
   read_optional(json, "max_kernel_ms", package.max_kernel_ms);
   read_optional(json, "variant_name", package.variant_name);
+  read_optional(json, "convoys", package.convoys);
   if (json.contains("device")) package.device = json["device"].get<DeviceProfile>();
   if (json.contains("self_test")) package.self_test = read_self_test(json["self_test"], tensor);
   if (json.contains("native_library")) {
@@ -205,6 +208,7 @@ Json variant_to_json(const Package& package, const Store& store) {
   Json json = package;
   json["max_kernel_ms"] = package.max_kernel_ms;
   if (!package.variant_name.empty()) json["variant_name"] = package.variant_name;
+  if (!package.convoys.empty()) json["convoys"] = package.convoys;
   if (package.device) json["device"] = *package.device;
   if (package.self_test) json["self_test"] = write_self_test(*package.self_test, store);
   if (!package.native_library.empty()) {

@@ -119,7 +119,7 @@ std::optional<size_t> Session::State::next(bool commits) {
 
 void Session::State::execute(size_t entry, bool commits) {
   begin(entry);
-  while (const std::optional<size_t> step = next(commits)) executor.start(*step);
+  while (const std::optional<size_t> step = next(commits)) executor.start_in_convoy(*step);
 }
 
 Session::Session(Package package, const SessionOptions& options) {

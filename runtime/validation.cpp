@@ -1,5 +1,7 @@
 #include "runtime/validation.hpp"
 
+#include <set>
+
 #include "core/error.hpp"
 #include "ops/limits.hpp"
 
@@ -67,7 +69,11 @@ void validate_launch(const Package& package, const Launch& launch) {
 void validate_step(const Package& package, const Step& step) {
   for (const View& view : step.inputs) validate_view(package, view);
   for (const View& view : step.outputs) validate_view(package, view);
-  for (const Launch& launch : step.launches) validate_launch(package, launch);
+  for (const Launch& launch : step.launches) {
+    validate_launch(package, launch);
+    require(package.programs[launch.program].runs_on == package.programs[step.launches[0].program].runs_on,
+            "a kernel runs on both the host and the device");
+  }
   if (step.kind == StepKind::Reference) {
     require(step.inputs.size() == step.graph.inputs().size() &&
                 step.outputs.size() == step.graph.outputs().size(),
@@ -99,6 +105,21 @@ void validate_step(const Package& package, const Step& step) {
   }
 }
 
+/// `taken` has the launches of the convoys before it.
+void validate_convoy(const Package& package, const Convoy& convoy,
+                     std::set<std::pair<size_t, size_t>>& taken) {
+  validate_launch(package, {convoy.program, convoy.arguments});
+  require(package.programs[convoy.program].runs_on == Memory::Device && !convoy.members.empty() &&
+              within(convoy.most_groups, 1, INT32_MAX / std::ssize(convoy.members)),
+          "a convoy's size is out of range");
+  for (const auto& [step, launch] : convoy.members) {
+    require(step < package.steps.size() && launch < package.steps[step].launches.size() &&
+                package.programs[package.steps[step].launches[launch].program].runs_on == Memory::Device,
+            "a convoy's launch is missing");
+    require(taken.emplace(step, launch).second, "a launch is in a convoy twice");
+  }
+}
+
 void validate_entry(const Package& package, const Entry& entry, size_t end) {
   require(
       end <= package.steps.size() && entry.first_step <= end && entry.commit_steps <= end - entry.first_step,
@@ -124,6 +145,8 @@ void validate_entry(const Package& package, const Entry& entry, size_t end) {
 void validate(const Package& package) {
   for (const Buffer& buffer : package.buffers) validate_buffer(buffer);
   for (const Step& step : package.steps) validate_step(package, step);
+  std::set<std::pair<size_t, size_t>> taken;
+  for (const Convoy& convoy : package.convoys) validate_convoy(package, convoy, taken);
   for (const StateBuffer& state : package.states) validate_view(package, state.view);
   const std::vector<const Entry*> entries = entries_of(package);
   for (size_t position = 0; position < entries.size(); ++position)

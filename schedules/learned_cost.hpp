@@ -17,12 +17,6 @@ using Traits = std::vector<double>;
 
 Traits traits_of(auto... values) { return {static_cast<double>(values)...}; }
 
-/// How much more than `extent` whole blocks cover, as a factor.
-inline double padding(int extent, int block) {
-  const int blocks = (extent + block - 1) / block;
-  return 1.0 * blocks * block / extent;
-}
-
 class LearnedCost {
  public:
   /// Null unless one was trained for this template, on a device of the target's kind.

@@ -11,7 +11,13 @@ constexpr Machine kProcessor = {.launch = 2000, .streaming_rate = 10};
 // Fitted on an H100. It also stands for any family that is not listed.
 constexpr Machine kDiscrete = {32,   64,  4,    65536,    2e5,   450,    5000,  28,   12};
 // The same, where the host takes longer to queue a small kernel than the device takes to run it.
-constexpr Machine kNvidia =   {32,   64,  4,    65536,    2e5,   450,    9000,  28,   12};
+constexpr Machine kNvidia = [] {
+  Machine machine = kDiscrete;
+  machine.launch = 9000;
+  machine.exchanging_threads = machine.warp;
+  machine.waits_at_branches = machine.slices_finely = true;
+  return machine;
+}();
 // Midgard has no warps. Each of its two pipes takes one vector of four a cycle.
 constexpr Machine kMidgard =  { 1,  256,  8,     4096,  32768,   100,    8000,  16,    3,    16,     64, true,  20,      true,  256e3};
 constexpr Machine kBifrost =  { 8,   96,  3,    24576,  32768,   100,    8000,  16,    4,    32,     64, true,  16,      false, 256e3};
@@ -35,6 +41,13 @@ constexpr Machine kArc =      {16,    8,  1,     8192,   8192,   400,   10000,  
 int Machine::threads_with(int needed) const {
   const int given = (needed + register_granule - 1) / register_granule * register_granule;
   return std::min(resident_warps, static_cast<int>(registers) / (given * warp)) * warp;
+}
+
+int Machine::groups_with(int needed, int threads, int64_t local_bytes_needed) const {
+  int groups = threads_with(needed) / threads;
+  if (local_bytes > 0 && local_bytes_needed > 0)
+    groups = std::min(groups, static_cast<int>(local_bytes / static_cast<double>(local_bytes_needed)));
+  return std::max(groups, 1);
 }
 
 const Machine& machine_of(const Target& target) {

@@ -26,9 +26,17 @@ struct Machine {
   bool hoists_loads = false;
   /// A tensor of up to this size is still in the last cache when the next kernel reads it. 0 if unknown.
   double cache_bytes = 0;
+  /// The threads of a warp, where they can exchange floats with no local memory. Otherwise 1.
+  int exchanging_threads = 1;
+  /// Whether a load after a branch waits for those before it, so that clamped addresses beat guards.
+  bool waits_at_branches = false;
+  /// Whether it is so wide that a product of a few rows fills it only if up to 128 threads share each sum.
+  bool slices_finely = false;
 
   /// How many threads a unit holds at once, if each needs this many registers.
   int threads_with(int needed) const;
+  /// The same for groups of `threads`, each with that much local memory. It is at least 1.
+  int groups_with(int needed, int threads, int64_t local_bytes_needed = 0) const;
 };
 
 /// The family that the device's name shows. Otherwise, as on a stand-in, the commonest of the target's

@@ -17,6 +17,10 @@ inline constexpr int64_t kMostElements = INT32_MAX / 4;
 /// Why something cannot be used, or nothing if it can.
 using Refusal = std::optional<std::string>;
 
+/// The default is a schedule of the first standing that has one which fits. Only within a standing are the
+/// estimates on one scale.
+enum class Standing { Preferred = -1, Usual, Reserve };
+
 /// Refers to its workload and target, which must outlive it.
 struct Schedule {
   std::string name;
@@ -34,6 +38,7 @@ struct Schedule {
   std::function<ir::Pipeline(const Config&)> build;
   /// Set where its template can have a LearnedCost.
   std::function<Traits(const Config&)> traits;
+  Standing standing = Standing::Usual;
 };
 
 struct Candidates {

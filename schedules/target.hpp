@@ -9,6 +9,7 @@
 
 #include "ops/graph.hpp"
 #include "runtime/families.hpp"
+#include "runtime/source_marks.hpp"
 
 namespace tilewright {
 
@@ -57,6 +58,10 @@ struct Target {
   bool is_mobile() const { return library == Library::Mali || library == Library::Adreno; }
   /// Whether kernels may use NVIDIA's own instructions, through inline assembly.
   bool has_ptx() const { return library == Library::OpenCl && device.compute_capability >= 3; }
+  /// Whether short launches go to the device together, as a Convoy.
+  bool has_convoys() const {
+    return opt_level >= 3 && has_ptx() && device.compute_capability >= kConvoyCapability;
+  }
   bool has_half_arithmetic() const {
     return is_gpu() ? device.has_extension("cl_khr_fp16") : cpu.has("arm_fp16");
   }

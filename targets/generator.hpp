@@ -9,6 +9,19 @@
 
 namespace tilewright::targets {
 
+/// A GPU's kernel as a function, which a convoy's kernel can call.
+struct Callable {
+  /// What its source needs before it, and then the function itself.
+  std::vector<std::string> definitions;
+  /// It takes the kernel's arguments, and then `shared`, `exchange`, the number of its group, and those of
+  /// `await_turn`.
+  std::string name;
+  int exchange_words = 0;
+  bool uses_matrix_unit = false;
+  /// The bytes of the arguments that the kernel asks for ahead, by position.
+  std::map<int, int64_t> asked;
+};
+
 struct GeneratedKernel {
   Program program;
   /// Its arguments, as positions in Generated::buffers.
@@ -18,6 +31,7 @@ struct GeneratedKernel {
   int64_t group_size = 1;
   /// As in LoweredKernel.
   Sizes scalars, conditions;
+  Callable callable;
 };
 
 struct Generated {

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.hpp"
 #include "schedules/schedule.hpp"
@@ -13,6 +14,7 @@ namespace tilewright {
 namespace {
 
 using schedules::Schedule;
+using schedules::Standing;
 
 struct Ranked {
   const Schedule* schedule;
@@ -20,19 +22,25 @@ struct Ranked {
   double cycles;
 };
 
-/// The schedules that have a config which fits the device, the likely fastest first.
-std::vector<Ranked> rank(schedules::Candidates& candidates) {
+/// The schedules that have a config which fits the device, the likely fastest first. With `for_default`,
+/// those of a later standing than the first of them are left out.
+std::vector<Ranked> rank(schedules::Candidates& candidates, bool for_default) {
   std::vector<Ranked> ranked;
-  for (const Schedule& schedule : candidates.schedules) {
-    Config config = schedule.default_config();
-    if (const schedules::Refusal refusal = schedule.refusal(config)) {
-      candidates.refusals.push_back(fmt::format("not {}, as {}", schedule.name, *refusal));
-      continue;
+  for (const Standing standing : {Standing::Preferred, Standing::Usual, Standing::Reserve}) {
+    const auto earlier = std::ssize(ranked);
+    for (const Schedule& schedule : candidates.schedules) {
+      if (schedule.standing != standing) continue;
+      Config config = schedule.default_config();
+      if (const schedules::Refusal refusal = schedule.refusal(config)) {
+        candidates.refusals.push_back(fmt::format("not {}, as {}", schedule.name, *refusal));
+        continue;
+      }
+      const double cycles = schedule.estimate(config);
+      ranked.push_back({&schedule, std::move(config), cycles});
     }
-    const double cycles = schedule.estimate(config);
-    ranked.push_back({&schedule, std::move(config), cycles});
+    std::ranges::stable_sort(ranked.begin() + earlier, ranked.end(), {}, &Ranked::cycles);
+    if (for_default && !ranked.empty()) break;
   }
-  std::ranges::stable_sort(ranked, {}, &Ranked::cycles);
   return ranked;
 }
 
@@ -73,7 +81,7 @@ std::optional<std::string> violation(const schedules::Candidates& candidates, co
 std::vector<SearchSpace> search_spaces(const Workload& workload, const Target& target) {
   schedules::Candidates candidates = schedules::schedules_for(workload, target);
   std::vector<SearchSpace> spaces;
-  for (const Ranked& entry : rank(candidates)) {
+  for (const Ranked& entry : rank(candidates, false)) {
     spaces.push_back({entry.schedule->name, entry.schedule->version, entry.schedule->knobs, entry.config});
   }
   return spaces;
@@ -89,7 +97,11 @@ std::function<std::optional<double>(const Choice&)> estimator(const Workload& wo
   return [candidates =
               schedules::schedules_for(workload, target)](const Choice& choice) -> std::optional<double> {
     if (violation(candidates, choice)) return std::nullopt;
-    return candidates.find(choice.schedule)->estimate(choice.config);
+    // Callers compare numbers, so those of different standings lie far apart.
+    constexpr double kBetweenStandings = 1e6;
+    const Schedule& schedule = *candidates.find(choice.schedule);
+    return schedule.estimate(choice.config) *
+           std::pow(kBetweenStandings, static_cast<int>(schedule.standing));
   };
 }
 
@@ -109,7 +121,7 @@ Selection select_schedule(const Workload& workload, const Target& target, Choice
     }
   }
   if (!selection.choice) {
-    if (const std::vector<Ranked> ranked = rank(candidates); !ranked.empty()) {
+    if (const std::vector<Ranked> ranked = rank(candidates, true); !ranked.empty()) {
       selection.choice = Choice{ranked[0].schedule->name, ranked[0].config};
       const auto halvings = target.halvings.find(target.halvings.empty() ? "" : workload_key(workload));
       for (int count = 0; halvings != target.halvings.end() && count < halvings->second; ++count)

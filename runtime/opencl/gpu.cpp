@@ -126,7 +126,7 @@ class OpenClGpu final : public Gpu {
     // An event for each launch would slow a discrete GPU down, which runs a small kernel in microseconds.
     if (is_integrated || options.guarded) queue_.watch_launches();
     ProgramCache cache(options.cache_folder.value_or(default_cache_folder(profile())));
-    kernels_ = std::make_unique<Kernels>(package, queue_, cache, options.reporter);
+    kernels_ = std::make_unique<Kernels>(package, queue_, cache, options);
   }
   std::vector<int64_t> private_bytes() const override { return kernels_->private_bytes(); }
   void set_arguments(std::span<void* const> memory) override { kernels_->set_arguments(memory); }
@@ -135,6 +135,11 @@ class OpenClGpu final : public Gpu {
   }
   void launch(size_t step, size_t launch, const Groups& first, const Groups& count) override {
     kernels_->enqueue(step, launch, first, count);
+  }
+  bool runs_convoy(size_t convoy) const override { return kernels_->runs_convoy(convoy); }
+  void launch_convoy(size_t convoy, std::span<const int32_t> numbers, int64_t groups,
+                     int64_t group_size) override {
+    kernels_->enqueue_convoy(convoy, numbers, groups, group_size);
   }
   void finish() override { queue_.finish(); }
   void abandon() noexcept override { queue_.abandon(); }

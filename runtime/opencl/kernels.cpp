@@ -10,6 +10,7 @@
 #include "runtime/descriptions.hpp"
 #include "runtime/opencl/program.hpp"
 #include "runtime/requirements.hpp"
+#include "runtime/source_marks.hpp"
 
 namespace tilewright::opencl {
 namespace {
@@ -47,6 +48,19 @@ int64_t private_bytes_of(const Device& device, cl_kernel kernel) {
   return bytes(CL_KERNEL_PRIVATE_MEM_SIZE) + (counts_spills ? bytes(CL_KERNEL_SPILL_MEM_SIZE_INTEL) : 0);
 }
 
+/// A convoy's groups wait for earlier ones. OpenCL does not promise that those go on meanwhile, but they do
+/// on NVIDIA's GPUs, and on Intel's CPU runtime where it stands in for one. PoCL miscompiles a convoy's
+/// barriers.
+bool runs_convoys(const DeviceProfile& device, const SessionOptions& options) {
+  return device.compute_capability >= kConvoyCapability ||
+         (options.simulate && device.kind == DeviceKind::Cpu && device.platform_name.starts_with("Intel"));
+}
+
+void set_buffer(cl_kernel kernel, size_t index, const void* memory) {
+  check(driver().clSetKernelArg(kernel, index, sizeof(memory), static_cast<const void*>(&memory)),
+        "clSetKernelArg");
+}
+
 }  // namespace
 
 template <typename Function>
@@ -66,23 +80,49 @@ void Kernels::for_each_launch(Function function) {
   }
 }
 
-Kernels::Kernels(const Package& package, Queue& queue, ProgramCache& cache, const Reporter& reporter)
+Kernels::Kernels(const Package& package, Queue& queue, ProgramCache& cache, const SessionOptions& options)
     : package_(package), queue_(queue), programs_(package.programs.size()) {
   private_bytes_.resize(package.steps.size());
   for (const Step& step : package.steps) kernels_.emplace_back(step.launches.size());
-  build_programs(cache, reporter);
+  if (runs_convoys(queue.device().profile, options)) convoys_.resize(package.convoys.size());
+  const std::vector<std::string> refusals = build_programs(cache, options.reporter);
   for_each_launch([&](size_t step, const Launch& launch, Kernel& kernel) {
     kernel = create("clCreateKernel", driver().clCreateKernel, programs_[launch.program].get(),
                     package.programs[launch.program].entry.c_str());
     check_built_limits(step, launch, kernel.get());
     private_bytes_[step] = std::max(private_bytes_[step], private_bytes_of(queue_.device(), kernel.get()));
   });
+  for (size_t index = 0; index < convoys_.size(); ++index) {
+    const Convoy& convoy = package.convoys[index];
+    convoys_[index] = convoy_kernel(convoy, refusals[convoy.program], options.reporter);
+  }
+  if (convoys_.empty()) return;
+  ended_groups_ = queue.create_buffer(sizeof(uint32_t));
+  queue.fill(ended_groups_.get(), sizeof(uint32_t), 0);
 }
 
-void Kernels::build_programs(ProgramCache& cache, const Reporter& reporter) {
+Kernels::Kernel Kernels::convoy_kernel(const Convoy& convoy, const std::string& refusal,
+                                       const Reporter& reporter) const {
+  try {
+    if (!programs_[convoy.program]) throw BuildError(refusal, {});
+    Kernel kernel = create("clCreateKernel", driver().clCreateKernel, programs_[convoy.program].get(),
+                           package_.programs[convoy.program].entry.c_str());
+    for (const auto& [step, launch] : convoy.members)
+      check_built_limits(step, package_.steps[step].launches[launch], kernel.get());
+    return kernel;
+  } catch (const DeviceError& error) {
+    reporter.note(fmt::format("the convoy that starts at {} is launched kernel by kernel: {}",
+                              describe_step(package_, convoy.members[0].step), error.what()));
+    return nullptr;
+  }
+}
+
+std::vector<std::string> Kernels::build_programs(ProgramCache& cache, const Reporter& reporter) {
   std::map<int, size_t> first_steps;
   for_each_launch(
       [&](size_t step, const Launch& launch, Kernel&) { first_steps.try_emplace(launch.program, step); });
+  for (const Convoy& convoy : std::span(package_.convoys).first(convoys_.size()))
+    first_steps.try_emplace(convoy.program, convoy.members[0].step);
   const std::vector<std::pair<int, size_t>> jobs(first_steps.begin(), first_steps.end());
 
   std::mutex progress_mutex;
@@ -117,6 +157,7 @@ void Kernels::build_programs(ProgramCache& cache, const Reporter& reporter) {
     unbuilt.push_back(step);
   });
   if (!unbuilt.empty()) throw BuildError(message, std::move(unbuilt));
+  return refusals;
 }
 
 void Kernels::check_built_limits(size_t step, const Launch& launch, cl_kernel kernel) const {
@@ -140,13 +181,18 @@ void Kernels::check_built_limits(size_t step, const Launch& launch, cl_kernel ke
 }
 
 void Kernels::set_arguments(std::span<void* const> memory) {
-  for_each_launch([&](size_t, const Launch& launch, Kernel& kernel) {
-    cl_uint index = 0;
-    for (const BufferId buffer : launch.arguments)
-      check(driver().clSetKernelArg(kernel.get(), index++, sizeof(void*),
-                                    static_cast<const void*>(&memory[buffer])),
-            "clSetKernelArg");
-  });
+  const auto set_buffers = [&](const Kernel& kernel, const std::vector<BufferId>& buffers) {
+    for (size_t index = 0; index < buffers.size(); ++index)
+      set_buffer(kernel.get(), index, memory[buffers[index]]);
+  };
+  for_each_launch(
+      [&](size_t, const Launch& launch, Kernel& kernel) { set_buffers(kernel, launch.arguments); });
+  for (size_t index = 0; index < convoys_.size(); ++index) {
+    if (!convoys_[index]) continue;
+    const std::vector<BufferId>& buffers = package_.convoys[index].arguments;
+    set_buffers(convoys_[index], buffers);
+    set_buffer(convoys_[index].get(), buffers.size(), ended_groups_.get());
+  }
 }
 
 void Kernels::set_scalar(size_t step, size_t launch, size_t position, int32_t value) {
@@ -157,6 +203,15 @@ void Kernels::set_scalar(size_t step, size_t launch, size_t position, int32_t va
 
 void Kernels::enqueue(size_t step, size_t launch, const Groups& first, const Groups& count) {
   queue_.launch(kernels_[step][launch].get(), range_of(package_.steps[step].launches[launch], first, count));
+}
+
+void Kernels::enqueue_convoy(size_t convoy, std::span<const int32_t> numbers, int64_t groups,
+                             int64_t group_size) {
+  cl_kernel kernel = convoys_[convoy].get();
+  check(driver().clSetKernelArg(kernel, package_.convoys[convoy].arguments.size() + 1, numbers.size_bytes(),
+                                numbers.data()),
+        "clSetKernelArg");
+  queue_.launch(kernel, range_of({.group_size = {group_size, 1, 1}}, {0, 0, 0}, {groups, 1, 1}));
 }
 
 }  // namespace tilewright::opencl

@@ -47,6 +47,8 @@ Candidates attention_schedules(const Problem& problem, const ir::AttentionNodes&
   if (!target.is_gpu()) candidates.schedules.push_back(blocked_attention(problem, nodes));
   if (std::optional<Schedule> schedule = matrix_attention(problem, nodes))
     candidates.schedules.push_back(std::move(*schedule));
+  if (std::optional<Schedule> schedule = split_attention(problem, nodes))
+    candidates.schedules.push_back(std::move(*schedule));
   if ((a.batches * a.queries * a.keys).most() > kMostWrittenScores) {
     candidates.refusals.push_back(
         fmt::format("not apart, as it may have over {} scores", kMostWrittenScores));

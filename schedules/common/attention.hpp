@@ -21,6 +21,9 @@ Schedule blocked_attention(const Problem& problem, const ir::AttentionNodes& nod
 /// For GPUs, and for few queries on the CPU: vectors along the depth, and threads that share a query's keys.
 Schedule shared_attention(const Problem& problem, const ir::AttentionNodes& nodes);
 
+/// The same with the keys in parts, for a few queries and many keys in generic OpenCL. Otherwise nothing.
+std::optional<Schedule> split_attention(const Problem& problem, const ir::AttentionNodes& nodes);
+
 /// For halves on a device with matrix units. Nothing if it has none, or the heads do not fill them.
 std::optional<Schedule> matrix_attention(const Problem& problem, const ir::AttentionNodes& nodes);
 

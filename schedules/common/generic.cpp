@@ -90,13 +90,13 @@ Spread default_row_spread(const ir::Rows& rows, const Target& target) {
   const int64_t reductions = (rows.columns * rows.rows).typical();
   const int length = rows.length.typical();
   Spread spread = default_spread(target, rows.element_bytes, reductions * length / 4);
-  if (target.has_ptx() && rows.columns == 1) {
+  if (const int warp = machine_of(target).exchanging_threads; warp > 1 && rows.columns == 1) {
     // A warp joins its parts at little cost, so each worker gets only a few vectors.
     spread.lanes = length >= 4 * 16 ? 4 : 1;
     const int vectors = ceil_div(length, spread.lanes),
               each = reductions * vectors >= target.device.compute_units * 1024 ? 4 : 2;
     while (spread.workers < most_workers(rows, target) &&
-           spread.workers * (spread.workers < exchanging_threads(target) ? 1 : each) < vectors)
+           spread.workers * (spread.workers < warp ? 1 : each) < vectors)
       spread.workers *= 2;
   } else if (target.is_gpu()) {
     // Each worker takes its share of the positions and then adds up all the parts.

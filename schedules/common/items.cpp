@@ -19,12 +19,6 @@ ir::Store once(ir::Store store, const Target& target, const Expr& is_new) {
   return store;
 }
 
-/// Registers for a kernel that holds this many values, with room for its loads to be on their way together.
-int roomy(const Target& target, int values) {
-  const int most = machine_of(target).thread_registers;
-  return std::clamp(2 * values, (most + 1) / 2, most);
-}
-
 Runs columns_of(const ir::Map& map, const Spread& spread) {
   return {map.columns, fitting_lanes(spread.lanes, map.columns)};
 }

@@ -20,6 +20,9 @@ using ir::thread;
 using ir::Tile;
 using Kernels = std::vector<ir::Kernel>;
 
+/// How much more than `extent` whole blocks cover, as a factor.
+inline double padding(int extent, int block) { return 1.0 * ir::round_up(extent, block) / extent; }
+
 /// A workload on a target. Copies are cheap, and refer to the same two.
 class Problem {
  public:

@@ -93,7 +93,8 @@ class RowKernel {
       return element;
     };
     const int lanes = along_ && !keeps ? 1 : lanes_;
-    if (keeps && target_.has_ptx() && steps_.is_fixed() && steps_.fixed() <= kMostStepsTogether)
+    if (keeps && machine_of(target_).waits_at_branches && steps_.is_fixed() &&
+        steps_.fixed() <= kMostStepsTogether)
       return nest.store_together({{steps_.fixed()}, lanes},
                                  [&](const Coordinates& at) { return element_at(at[0]); });
     nest.in_threads([&] {
@@ -165,8 +166,7 @@ class RowKernel {
 }  // namespace
 
 ir::Kernel row_kernel(const ir::Rows& rows, const Target& target, const Spread& spread) {
-  return with_registers(RowKernel(rows, target, spread).build(), target,
-                        machine_of(target).thread_registers / 2 + 1);
+  return with_registers(RowKernel(rows, target, spread).build(), target, roomy(target));
 }
 
 ir::Rows::Totals totals_in_group(LoopNest& nest, const ir::Rows& rows, const Target& target, int threads,

@@ -128,7 +128,7 @@ Tile join_workers(LoopNest& nest, const Target& target, const Tile& own, const W
                   const std::function<Expr(const Expr&, const Expr&)>& join) {
   if (workers.count == 1) return own;
   const bool suits_warps = workers.stride == 1 && own.shape.lanes == 1 && own.array.type == Halide::Float(32);
-  const int joined = suits_warps ? std::min(workers.count, exchanging_threads(target)) : 1;
+  const int joined = suits_warps ? std::min(workers.count, machine_of(target).exchanging_threads) : 1;
   Tile part = own;
   for (int bit = 1; bit < joined; bit *= 2) {
     const Tile other = nest.hold(own.shape, [&](const Coordinates& at) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedules/common/problem.hpp"
+#include "schedules/machine.hpp"
 
 namespace tilewright::schedules {
 
@@ -37,6 +38,12 @@ ir::Kernel spread_items(const Target& target, const Size& columns, const Size& r
 inline ir::Kernel with_registers(ir::Kernel kernel, const Target& target, int registers) {
   kernel.registers = target.has_ptx() ? registers : 0;
   return kernel;
+}
+
+/// Registers for a kernel that holds this many values, with room for its loads to be on their way together.
+inline int roomy(const Target& target, int values = 0) {
+  const int most = machine_of(target).thread_registers;
+  return std::clamp(2 * values, (most + 1) / 2, most);
 }
 
 /// For a CPU kernel that keeps `bytes` on its stack.
@@ -75,9 +82,6 @@ struct Workers {
   int count = 1, stride = 1;
   Expr first = thread() / count * count;
 };
-
-/// The threads of a warp, where they can exchange floats with no local memory. Otherwise 1.
-inline int exchanging_threads(const Target& target) { return target.has_ptx() ? 32 : 1; }
 
 /// Gives each of the workers what all their tiles come to.
 Tile join_workers(LoopNest& nest, const Target& target, const Tile& own, const Workers& workers,

@@ -5,8 +5,6 @@
 namespace tilewright::schedules {
 namespace {
 
-constexpr double kPreference = 1e6;
-
 Config config_of(const Stage& stage, const Config& config) {
   Config own;
   for (const auto& [name, value] : config) {
@@ -45,8 +43,9 @@ std::optional<Schedule> in_stages(const Problem& problem, Schedule whole, const 
   whole.estimate = [=](const Config& config) {
     double cycles = 0;
     for (const auto& [stage, schedule] : *parts) cycles += schedule.estimate(config_of(stage, config));
-    return is_preferred ? cycles / kPreference : cycles * kPreference;
+    return cycles;
   };
+  whole.standing = is_preferred ? Standing::Preferred : Standing::Reserve;
   whole.build = problem.builder([stages, &target](const ir::Instance& instance, const Config& config) {
     Kernels kernels;
     for (const Stage& stage : stages) {

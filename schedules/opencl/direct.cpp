@@ -7,14 +7,12 @@
 namespace tilewright::schedules {
 namespace {
 
-struct Direct : Product {
+struct Direct : Stepped<Direct> {
   static constexpr TemplateInfo kInfo = {"direct", 1, Library::OpenCl, "register tiles fed by vector loads"};
-  const Machine& machine = machine_of(target);
 
   Space<Tiling> space() const {
     Space<Tiling> grid = grid_space(c);
-    // A few rows fill a large device only if many threads share each sum.
-    if (n.rows <= 4 && target.has_ptx())
+    if (n.rows <= 4 && machine.slices_finely)
       std::ranges::find(grid.entries, "slices", &Space<Tiling>::Entry::name)->values =
           up_to({1, 2, 4, 8, 16, 32, 48, 64, 96, 128}, n.reduction / 4);
     return grid.with({{"unroll", &Tiling::unroll, up_to({1, 2, 3, 4}, n.depth / depth_lanes(c))}});
@@ -32,15 +30,7 @@ struct Direct : Product {
     return tile.refusal(0);
   }
 
-  double estimate(const Tiling& tiling) const {
-    const GroupTile tile(*this, tiling);
-    return tile.cycles(machine, step_cost(tile));
-  }
-
-  Traits traits(const Tiling& tiling) const {
-    const GroupTile tile(*this, tiling);
-    return tile.traits(machine, step_cost(tile));
-  }
+  GroupTile tile_of(const Tiling& tiling) const { return {*this, tiling}; }
 
   /// Every load is a trip to the first-level cache at best.
   StepCost step_cost(const GroupTile& tile) const {
@@ -132,24 +122,29 @@ Kernels direct_kernels(const GroupTile& tile, bool stages_weights, ir::Operands&
     const ir::Contraction& c = group.c;
     LoopNest& nest = group.nest;
     const Size steps = ceil_div(c.depth, step_depth);
-    const auto reduce = [&] {
-      nest.loops(LoopKind::Serial, {c.taps / c.tap_width, c.tap_width, steps}, [&](const Coordinates& r) {
-        const Expr tap = r[0] * c.tap_width + r[1], start = r[2] * step_depth;
-        const auto weight = [&](const Expr& column, const Expr& k) {
-          return group.rhs.at(group.batch, group.column_block, tap * (steps * step_depth) + start + k,
-                              column);
-        };
-        if (!stages_weights) return multiply_step(group, sum, tap, start, lanes, weight);
-        const ir::Array block =
-            nest.allocate(ir::compute_type(c.operand), panel_width * step_depth, te::Space::Local);
-        group.fill_together(panel_width, step_depth, tile.lanes, true, [&](const Expr& x, const Expr& y) {
-          nest.assign(block, y * panel_width + x, weight(x, y));
-        });
-        nest.in_threads([&] {
-          multiply_step(group, sum, tap, start, lanes,
-                        [&](const Expr& x, const Expr& y) { return block[y * panel_width + x]; });
-        });
+    const auto step = [&](const Coordinates& r) {
+      const Expr tap = r[0] * c.tap_width + r[1], start = r[2] * step_depth;
+      const auto weight = [&](const Expr& column, const Expr& k) {
+        return group.rhs.at(group.batch, group.column_block, tap * (steps * step_depth) + start + k, column);
+      };
+      if (!stages_weights) return multiply_step(group, sum, tap, start, lanes, weight);
+      const ir::Array block =
+          nest.allocate(ir::compute_type(c.operand), panel_width * step_depth, te::Space::Local);
+      group.fill_together(panel_width, step_depth, tile.lanes, true, [&](const Expr& x, const Expr& y) {
+        nest.assign(block, y * panel_width + x, weight(x, y));
       });
+      nest.in_threads([&] {
+        multiply_step(group, sum, tap, start, lanes,
+                      [&](const Expr& x, const Expr& y) { return block[y * panel_width + x]; });
+      });
+    };
+    // Written out, the steps of a short sum can all load their weights at the kernel's start.
+    const bool is_short = tile.target.has_ptx() && (c.weights || c.narrow) && c.taps == 1 &&
+                          tile.tile_rows == 1 && steps.is_fixed() &&
+                          steps.fixed() * lanes * tile.unroll * tile.sums() <= ir::kMostEarlyValues;
+    const auto reduce = [&] {
+      if (!is_short) return nest.loops(LoopKind::Serial, {c.taps / c.tap_width, c.tap_width, steps}, step);
+      for (int index = 0; index < steps.fixed(); ++index) step({0, 0, index});
     };
     stages_weights ? reduce() : nest.in_threads(reduce);
   });

@@ -30,7 +30,7 @@ void store_sums(const Group& group, const Tile& sum) {
   const ir::Contraction& c = group.c;
   // What follows the sum then reads at clamped places, with no branch before each of its loads.
   const bool together =
-      tile.target.has_ptx() && c.elementwise_work > c.lhs_work && tile.parts == 1 &&
+      machine_of(tile.target).waits_at_branches && c.elementwise_work > c.lhs_work && tile.parts == 1 &&
       c.columns.is_multiple_of(tile.lanes) &&
       c.finish(c.zero(), group.batch, ir::counter("row"), ir::counter("column")).guards.empty();
   const auto store_tile = [&](const ir::TileShape& shape, const auto& element) {

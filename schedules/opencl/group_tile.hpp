@@ -37,6 +37,22 @@ struct StepCost {
   int depth = 1;
 };
 
+/// Gives a template its estimate and its traits, from its `tile_of` and `step_cost`.
+template <typename Template>
+struct Stepped : Product {
+  const Machine& machine = machine_of(target);
+
+  double estimate(const Tiling& tiling) const {
+    const auto tile = self().tile_of(tiling);
+    return tile.cycles(machine, self().step_cost(tile));
+  }
+  Traits traits(const Tiling& tiling) const {
+    const auto tile = self().tile_of(tiling);
+    return tile.traits(machine, self().step_cost(tile));
+  }
+  const Template& self() const { return static_cast<const Template&>(*this); }
+};
+
 /// The lanes of a vector of columns, and of the vectors in which the lhs is loaded.
 inline int column_lanes(const ir::Contraction& c) { return fitting_lanes(4, 2 * c.columns.typical() - 1); }
 inline int depth_lanes(const ir::Contraction& c) {

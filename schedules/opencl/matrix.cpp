@@ -82,10 +82,9 @@ void multiply_step(const Group& group, const Tile& sum, const Expr& step) {
                        tile.owns_columns ? transposed(group.nest, {right}) : right);
 }
 
-struct Matrix : Product {
+struct Matrix : Stepped<Matrix> {
   static constexpr TemplateInfo kInfo = {"matrix", 1, Library::OpenCl,
                                          "tiles on the matrix units, fed from the cache"};
-  const Machine& machine = machine_of(target);
   const MatrixUnit* unit = matrix_unit_of(target.device);
 
   Refusal requirement() const {
@@ -138,16 +137,6 @@ struct Matrix : Product {
     if (int64_t{tile.slices} * tile.unroll * tile.parts >= 2 * int64_t{ceil_div(n.reduction, unit->depth)})
       return "its step is more than twice the reduction";
     return tile.refusal(0);
-  }
-
-  double estimate(const Tiling& tiling) const {
-    const GroupTile tile = tile_of(tiling);
-    return tile.cycles(machine, step_cost(tile));
-  }
-
-  Traits traits(const Tiling& tiling) const {
-    const GroupTile tile = tile_of(tiling);
-    return tile.traits(machine, step_cost(tile));
   }
 
   StepCost step_cost(const GroupTile& tile) const {

@@ -279,7 +279,7 @@ struct OnUnits {
                                   warps * instructions / machine.issue_width, fetched / machine.cache_rate});
     const double latency = machine.load_latency + 4 * calls * unit.cycles + 2 * instructions;
     const double each_unit = std::ceil(groups / target.device.compute_units);
-    const double waves = std::ceil(each_unit / std::max(1, machine.threads_with(registers(p)) / p.threads()));
+    const double waves = std::ceil(each_unit / machine.groups_with(registers(p), p.threads()));
     return ceil_div(a.keys.typical(), p.step_keys()) * std::hypot(each_unit * busy, waves * latency) +
            waves * (machine.load_latency + 4.0 * p.slices * p.sums()) + machine.launch;
   }
@@ -291,7 +291,7 @@ struct OnUnits {
     const int queries = a.queries.typical(), keys = a.keys.typical();
     const double per_unit =
         1.0 * a.batches.typical() * ceil_div(queries, p.rows()) / target.device.compute_units;
-    const int resident = std::max(1, machine.threads_with(registers(p)) / p.threads());
+    const int resident = machine.groups_with(registers(p), p.threads());
     return traits_of(estimate(config), a.batches.typical(), queries, keys, a.depth, a.width, p.tile_rows,
                      p.warps, p.slices, registers(p), padding(queries, p.rows()),
                      padding(keys, p.step_keys()), ceil_div(keys, p.step_keys()), per_unit,

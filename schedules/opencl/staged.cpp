@@ -97,10 +97,9 @@ void multiply_step(const Staging& s, const Group& group, const Tile& sum, const 
   nest.in_threads([&] { nest.loop(LoopKind::Serial, s.unroll, multiply_quad); });
 }
 
-struct Staged : Product {
+struct Staged : Stepped<Staged> {
   static constexpr TemplateInfo kInfo = {"staged", 1, Library::OpenCl, "register tiles fed from local memory",
                                          INT_MAX};
-  const Machine& machine = machine_of(target);
 
   Refusal requirement() const {
     if (target.device.dedicated_local_mem || target.device.kind == DeviceKind::Cpu) return {};
@@ -125,15 +124,7 @@ struct Staged : Product {
     return s.refusal(s.bytes());
   }
 
-  double estimate(const Tiling& tiling) const {
-    const Staging s(*this, tiling);
-    return s.cycles(machine, step_cost(s));
-  }
-
-  Traits traits(const Tiling& tiling) const {
-    const Staging s(*this, tiling);
-    return s.traits(machine, step_cost(s));
-  }
+  Staging tile_of(const Tiling& tiling) const { return {*this, tiling}; }
 
   StepCost step_cost(const Staging& s) const {
     const double warps = ceil_div(s.threads(), machine.warp);

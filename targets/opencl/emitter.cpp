@@ -4,13 +4,12 @@
 #include <fmt/ranges.h>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
-#include "core/hash.hpp"
 #include "ir/elementwise.hpp"
 #include "ir/half_words.hpp"
 #include "ir/intrinsics.hpp"
 #include "targets/opencl/expressions.hpp"
 #include "targets/opencl/matrix_units.hpp"
+#include "targets/opencl/programs.hpp"
 #include "targets/opencl/ptx.hpp"
 
 namespace tilewright::targets {
@@ -74,19 +73,30 @@ class StatementPrinter {
     } else if (const auto* store = statement.as<Store>()) {
       print_store(*store);
     } else if (const auto* evaluate = statement.as<Evaluate>()) {
-      const auto* call = evaluate->value.as<Call>();
-      if (call != nullptr && call->name == kBarrierCall) source_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+      if (const auto* call = evaluate->value.as<Call>()) print_call(*call);
     } else {
       throw InternalError("OpenCL C has no form for a statement of kind {}",
                           static_cast<int>(statement.node_type()));
     }
   }
 
+  /// Those before a kTurnCall, which it takes out of the source.
+  std::string early_lines;
+
  private:
   void print_block(const std::string& heading, const Stmt& body) {
     source_.open(heading);
     print(body);
     source_.close();
+  }
+
+  void print_call(const Call& call) {
+    if (call.name == kBarrierCall) source_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    if (call.name == kTurnCall) early_lines = source_.take_lines();
+    if (const Load* load = call.name == ir::kAskCall ? call.args[0].as<Load>() : nullptr) {
+      const Place place = expressions_.place(load->name, load->index, {});
+      ask_for(source_, operation(place.array.name, "+", place.index.text));
+    }
   }
 
   void print_loop(const For& loop) {
@@ -190,10 +200,20 @@ void declare_words(const LoweredKernel& kernel, const Survey& survey, Source& so
   }
 }
 
+/// The names under which the kernel's constants are read.
+std::set<std::string> constants_of(const ir::Pipeline& pipeline, const LoweredKernel& kernel) {
+  std::set<std::string> names;
+  for (const int index : kernel.buffers) {
+    if (pipeline.buffers[index].kind == ir::BufferKind::Constant)
+      names.insert({ir::buffer_name(index), ir::words_name(ir::buffer_name(index))});
+  }
+  return names;
+}
+
 int64_t declare_local_arrays(const LocalArrays& arrays, Source& source, ExpressionPrinter& expressions) {
   int64_t bytes = 0;
   for (const auto& [name, array] : arrays) bytes = std::max(bytes, array.end);
-  if (bytes > 0) source.line(fmt::format("__local float8 shared[{}];", bytes / 32));
+
   for (const auto& [name, array] : arrays) {
     const Array& declared = expressions.arrays[name] = {source.new_name("shared"), Space::Local, array.type};
     source.line(fmt::format("__local {0}* const {1} = (__local {0}*)(shared + {2});",
@@ -220,43 +240,47 @@ GeneratedKernel generate_opencl(const ir::Pipeline& pipeline, const ir::Kernel& 
   const std::string parameters = declare_parameters(pipeline, lowered, source, expressions);
   const int64_t local_bytes = declare_local_arrays(arrays, source, expressions);
   declare_words(lowered, survey, source, expressions);
-  const std::vector<const Call*> calls = nodes_in<Call>(body);
-  const bool multiplies = std::ranges::count(calls, ir::kMatrixProductCall, &Call::name) > 0;
-  if (multiplies || std::ranges::count(calls, ir::kExchangeCall, &Call::name) > 0)
-    declare_exchange(source, survey.threads, multiplies);
-  for (const int index : lowered.buffers) {
-    const ir::Buffer& buffer = pipeline.buffers[index];
-    const int64_t bytes = buffer.elements * size_of(buffer.dtype);
-    if (pipeline.asks_ahead && buffer.kind == ir::BufferKind::Constant && bytes <= kernel.largest_read_whole)
-      ask_ahead(source, expressions.arrays.at(ir::buffer_name(index)).name, bytes);
-  }
   // Which work-item gets which place in a subgroup is the driver's choice, and shuffles and block reads go by
   // that place.
   source.line(kernel.subgroup_size == survey.threads ? "const int thread = get_sub_group_local_id();"
                                                      : "const int thread = get_local_id(0);");
+  expressions.bind_counter("thread", "thread", 0, survey.threads - 1);
+  expressions.bind_counter("group", "group", 0, kernel.blocks.most() - 1);
+  body = share_indices(body, survey.threads);
+  if (pipeline.asks_ahead) body = load_constants_first(body, constants_of(pipeline, lowered));
+  StatementPrinter printer(survey, source, expressions);
+  printer.print(body);
+  const std::string late_lines = source.take_lines();
+
+  Callable callable = callable_of(source, parameters, printer.early_lines, late_lines);
+  const std::vector<const Call*> calls = nodes_in<Call>(body);
+  callable.uses_matrix_unit = std::ranges::count(calls, ir::kMatrixProductCall, &Call::name) > 0;
+  if (callable.uses_matrix_unit || std::ranges::count(calls, ir::kExchangeCall, &Call::name) > 0)
+    callable.exchange_words = exchange_words(survey.threads, callable.uses_matrix_unit);
+  if (local_bytes > 0) declare_shared(source, local_bytes);
+  if (callable.exchange_words > 0) declare_exchange(source, callable.exchange_words);
+  for (int position = 0; pipeline.asks_ahead && position < std::ssize(lowered.buffers); ++position) {
+    const ir::Buffer& buffer = pipeline.buffers[lowered.buffers[position]];
+    const int64_t bytes = buffer.elements * size_of(buffer.dtype);
+    if (buffer.kind != ir::BufferKind::Constant || bytes > kernel.largest_read_whole) continue;
+    callable.asked[position] = bytes;
+    ask_ahead(source, expressions.arrays.at(ir::buffer_name(lowered.buffers[position])).name, bytes);
+  }
   // The offset is how a long launch is run in slices. Dividing the global id would give the same number, but
   // compilers would not know that it is the same in all threads, and would spend a register in each on it.
   source.line(fmt::format("const int group = (uint)get_group_id(0) + (uint)get_global_offset(0) / {};",
                           survey.threads));
-  expressions.bind_counter("thread", "thread", 0, survey.threads - 1);
-  expressions.bind_counter("group", "group", 0, kernel.blocks.most() - 1);
-  StatementPrinter(survey, source, expressions).print(share_indices(body, survey.threads));
 
   std::string attributes = fmt::format("__attribute__((reqd_work_group_size({}, 1, 1)))", survey.threads);
   if (kernel.registers > 0) attributes = allow_registers(source, kernel.registers, attributes);
   if (kernel.subgroup_size > 0)
     attributes += fmt::format(" __attribute__((intel_reqd_sub_group_size({})))", kernel.subgroup_size);
-  const auto text = [&](std::string_view name) {
-    return fmt::format("{}__kernel {}\nvoid {}(\n    {}) {{\n{}}}\n", source.preamble(), attributes, name,
-                       parameters, source.body());
-  };
-  const std::string entry = "kernel_" + hash_of(bytes_of(text(""))).substr(0, 16);
-  return {{Memory::Device, entry, text(entry), local_bytes, kernel.subgroup_size},
-          lowered.buffers,
-          kernel.blocks,
-          survey.threads,
-          lowered.scalars,
-          lowered.conditions};
+  Program program =
+      program_of(source, attributes, parameters, source.take_lines() + printer.early_lines + late_lines);
+  program.local_memory_bytes = local_bytes;
+  program.subgroup_size = kernel.subgroup_size;
+  return {std::move(program), lowered.buffers,    kernel.blocks,      survey.threads,
+          lowered.scalars,    lowered.conditions, std::move(callable)};
 }
 
 }  // namespace tilewright::targets

@@ -109,11 +109,13 @@ void define_half_call(Source& source, const std::string& call) {
   if (call == ir::kHalvesOfCall) source.require(kHalvesOf);
 }
 
-void declare_exchange(Source& source, int threads, bool multiplies) {
+int exchange_words(int threads, bool multiplies) { return (multiplies ? 6 : 1) * threads; }
+
+void declare_exchange(Source& source, int words) {
   source.line("#ifdef __NV_CL_C_VERSION");
   source.line("__local uint* const exchange = 0;");
   source.line("#else");
-  source.line(fmt::format("__local uint exchange[{}];", (multiplies ? 6 : 1) * threads));
+  source.line(fmt::format("__local uint exchange[{}];", words));
   source.line("#endif");
 }
 

@@ -17,6 +17,8 @@ void define_dot(Source& source, const std::string& call);
 
 /// Declares `exchange`, the first argument of each call that a warp makes together. A device that stands in
 /// for NVIDIA's passes the operands through it.
-void declare_exchange(Source& source, int threads, bool multiplies);
+void declare_exchange(Source& source, int words);
+/// Its length for a group of these threads.
+int exchange_words(int threads, bool multiplies);
 
 }  // namespace tilewright::targets

@@ -21,6 +21,8 @@ struct LocalArray {
 using LocalArrays = std::map<std::string, LocalArray>;
 
 inline constexpr const char* kBarrierCall = "local_barrier";
+/// Before it, a kernel touches no buffer but its constants.
+inline constexpr const char* kTurnCall = "turn";
 /// (the load of thread 0).
 inline constexpr const char* kBlockReadCall = "subgroup_block_read";
 /// (array, start, step, loop): a pointer into a global array, or without one a number. If `step` is not 0,
@@ -53,5 +55,10 @@ Stmt use_block_reads(const Stmt& body, int width);
 /// cursors, at constant offsets. The loops over groups and over the `threads` give way to the variables
 /// "group" and "thread".
 Stmt share_indices(const Stmt& body, int threads);
+
+/// Outside any loop or branch, moves the loads from `constants` into private arrays to the start, with what
+/// only asks for lines, and puts a kTurnCall after them. They are then on their way while the kernel works on
+/// its inputs, or waits for them.
+Stmt load_constants_first(const Stmt& body, const std::set<std::string>& constants);
 
 }  // namespace tilewright::targets

@@ -127,7 +127,8 @@ void Source::close() {
 }
 
 void Source::require(const std::string& text) {
-  if (!required_.insert(text).second) return;
+  if (std::ranges::count(required_, text) > 0) return;
+  required_.push_back(text);
   // With the guard, the sources of several launches also compile as one file, which is how `inspect` prints
   // them.
   preamble_ += text.starts_with('#') ? text + "\n"

@@ -4,8 +4,8 @@
 #include <Halide.h>
 
 #include <map>
-#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tilewright::targets {
@@ -73,14 +73,19 @@ class Source {
   /// The term as one expression of its own type.
   std::string whole(const Term& term);
 
+  const std::vector<std::string>& required() const { return required_; }
   const std::string& preamble() const { return preamble_; }
-  const std::string& body() const { return body_; }
+  /// The lines since the last call.
+  std::string take_lines() {
+    unset_.clear();
+    return std::exchange(body_, {});
+  }
 
  private:
   /// The variable that the last line declared.
   std::string unset_;
   bool half_arithmetic_, keeps_loops_;
-  std::set<std::string> required_;
+  std::vector<std::string> required_;
   std::string preamble_, body_;
   std::map<std::string, int> names_;
   /// For each open block, what `declare_once` has declared in it.

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,26 @@ def oclgrind():
     if not library.exists():
         pytest.skip("Oclgrind is not installed")
     return {"OCL_ICD_VENDORS": str(library), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1"}
+
+
+def intel_runtime():
+    """The environment in which Intel's CPU runtime is the driver."""
+    library = Path(sys.prefix) / "lib" / "libintelocl.so"
+    if not library.exists():
+        pytest.skip("the intel-opencl-rt package is not installed")
+    return {"OCL_ICD_VENDORS": str(library)}
+
+
+def nvidia_profile(folder, compute_units=1, max_work_group_size=256):
+    """The file of a device for which kernels use NVIDIA's instructions."""
+    profile = {"device_name": "With tensor cores", "compute_units": compute_units, "compute_capability": 8}
+    profile |= {
+        "local_mem_size": 49152,
+        "local_mem_type": "local",
+        "max_work_group_size": max_work_group_size,
+    }
+    (folder / "device.json").write_text(json.dumps(profile))
+    return str(folder / "device.json")
 
 
 def save_model(path, nodes, shape, weights=None):

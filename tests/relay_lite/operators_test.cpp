@@ -99,12 +99,12 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
 [[maybe_unused]] const bool kRegistered = [] {
   const std::set<std::string> varied = {"conv_chain_with_residual", "conv_prime_channels_batch", "depthwise",
                                         "deconv", "dense"};
-  // PoCL builds slowly, and other tests give it these.
+  // PoCL builds slowly, and the sweeps below give it these.
   std::set<std::string> most;
   for (const OperatorCase& each : operator_cases()) most.insert(each.name);
-  for (const char* name : {"matrix_units", "attention_of_halves", "attention_grouped_causal",
-                           "attention_one_query", "dense_block", "one_row", "small_maps",
-                           "inverted_residuals", "conv_quantized", "quantized_odd_depths"})
+  for (const char* name :
+       {"matrix_units", "attention_of_halves", "attention_grouped_causal", "attention_one_query",
+        "dense_block", "one_row", "small_maps", "inverted_residuals"})
     most.erase(name);
   const std::set<std::string> few = {"depthwise_separable", "dense"};
   for (const std::string target : {"cpu", "opencl", "intel_gen9", "mali", "adreno"}) {
@@ -159,6 +159,9 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
   add_sweep(
       "opencl_warps", {"attention_one_query"},
       [](const Example& example) { run_as_nvidia(example, "attention", Precision::Fp32); }, false);
+  add_sweep(
+      "opencl_split", {"attention_one_query"},
+      [](const Example& example) { run_as_nvidia(example, "split_attention", Precision::Fp32); }, false);
   add_sweep(
       "opencl_warps", {"one_row"},
       [](const Example& example) { run_as_nvidia(example, "held.direct", Precision::Fp32); }, false);

@@ -1,11 +1,10 @@
 """Default kernels for NVIDIA's GPUs. On any other device their own stand-ins do its instructions' work."""
 
-import json
-
 import numpy as np
 import pytest
 
 import tilewright as tw
+from tests.cli.support import nvidia_profile
 from tests.relay_lite.support import assert_agree, floats, run_onnxruntime
 from tests.relay_lite.varying_support import model_of
 
@@ -17,10 +16,7 @@ BLOCK = """(float[n, 72] x) => (float[n, 48] y) {
 
 @pytest.fixture
 def device(tmp_path):
-    profile = {"device_name": "With tensor cores", "compute_units": 1, "compute_capability": 8}
-    profile |= {"local_mem_size": 49152, "local_mem_type": "local", "max_work_group_size": 256}
-    (tmp_path / "device.json").write_text(json.dumps(profile))
-    return str(tmp_path / "device.json")
+    return nvidia_profile(tmp_path)
 
 
 def compiled(model, device, rows, precision):

@@ -87,5 +87,24 @@ TEST(PackageFile, RefusesPartsThatDoNotFit) {
   refuses([](Package& package) { package.programs[0].runs_on = Memory::Device; });
 }
 
+TEST(PackageFile, RefusesAConvoyThatDoesNotFit) {
+  const auto stored = [](const std::vector<Convoy>& convoys, Memory memory = Memory::Device) {
+    Package package = two_additions(memory);
+    package.convoys = convoys;
+    return package_from_bytes(bytes_of(package_to_bytes(package)));
+  };
+  const Convoy sound{0, {0, 1, 2, 3}, {{0, 0}, {1, 0}}, 64};
+  EXPECT_EQ(stored({sound}).convoys.at(0).members.at(1).step, 1);
+  EXPECT_THROW(stored({sound, sound}), InputError);
+  EXPECT_THROW(stored({sound}, Memory::Host), InputError);
+  for (const Convoy& damaged : std::vector<Convoy>{{1, {0}, {{0, 0}}, 64},
+                                                   {0, {4}, {{0, 0}}, 64},
+                                                   {0, {0}, {}, 64},
+                                                   {0, {0}, {{2, 0}}, 64},
+                                                   {0, {0}, {{0, 1}}, 64},
+                                                   {0, {0}, sound.members, INT32_MAX}})
+    EXPECT_THROW(stored({damaged}), InputError);
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -12,10 +12,9 @@ import pytest
 
 from bench.mobile.compilers import set_up
 from bench.mobile.survey import summarise, survey
-from tests.cli.support import BIN, ROOT, as_json, oclgrind
+from tests.cli.support import BIN, ROOT, as_json, intel_runtime, oclgrind
 
 FULL = "TILEWRIGHT_FULL" in os.environ
-INTEL_RUNTIME = Path(sys.prefix) / "lib" / "libintelocl.so"
 DEVICES = ROOT.parent / "shared" / "devices.json"
 
 
@@ -25,13 +24,6 @@ def run_operator_cases(suites, env, prefix=()):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "[       OK ]" in done.stdout
     return done
-
-
-@pytest.fixture
-def intel_runtime():
-    if not INTEL_RUNTIME.exists():
-        pytest.skip("the intel-opencl-rt package is not installed")
-    return {"OCL_ICD_VENDORS": str(INTEL_RUNTIME)}
 
 
 @pytest.fixture(scope="module")
@@ -50,15 +42,14 @@ def sources(model, *flags, **options):
     )
 
 
-def test_subgroups_and_half_arithmetic_run_on_intels_runtime(intel_runtime, networks):
-    subgroups = "".join(sources(networks[0], "--target", "intel_gen9", env=intel_runtime))
+def test_subgroups_and_half_arithmetic_run_on_intels_runtime(networks):
+    env = intel_runtime()
+    subgroups = "".join(sources(networks[0], "--target", "intel_gen9", env=env))
     assert "intel_sub_group_shuffle" in subgroups
     assert "intel_sub_group_block_read" in subgroups
-    assert "cl_khr_fp16" in "".join(
-        sources(networks[0], "--target", "mali", "--precision", "fp16", env=intel_runtime)
-    )
+    assert "cl_khr_fp16" in "".join(sources(networks[0], "--target", "mali", "--precision", "fp16", env=env))
     quick = "intel_gen9_fp32.*:intel_gen9_fp16.*:mali_fp16.*:adreno_fp16.dense"
-    run_operator_cases("intel_gen9_*:mali_fp16*:adreno_fp16.*" if FULL else quick, intel_runtime)
+    run_operator_cases("intel_gen9_*:mali_fp16*:adreno_fp16.*" if FULL else quick, env)
 
 
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds():
