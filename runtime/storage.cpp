@@ -36,6 +36,15 @@ Region region_of(const Buffer& buffer) {
 /// Nothing is allocated empty, as drivers refuse that, and fills work in whole words.
 int64_t padded(int64_t bytes) { return std::max<int64_t>((bytes + 63) / 64 * 64, 64); }
 
+/// An axis with a stride of 0 holds one.
+int64_t distinct_elements(const View& view) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < view.type.shape.size(); ++axis) {
+    if (view.layout.strides[axis] != 0) count *= view.type.shape[axis];
+  }
+  return count;
+}
+
 }  // namespace
 
 bool is_contiguous(const View& view) {
@@ -244,7 +253,7 @@ void Storage::write(const View& view, const Tensor& tensor, bool wait) {
   } else {
     std::vector<std::byte> copy(size);
     on_behalf_of(view.buffer, [&] {
-      if (tensor.size() * size_of(view.layout.storage) < std::ssize(copy)) download(slot, copy);
+      if (distinct_elements(view) * size_of(view.layout.storage) < std::ssize(copy)) download(slot, copy);
       write_tensor(tensor, view.layout, copy);
       upload(slot, copy);
     });

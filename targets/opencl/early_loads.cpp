@@ -38,20 +38,22 @@ class Chooser {
   Chooser(const std::vector<Stmt>& parts, const std::set<std::string>& constants)
       : parts_(parts), constants_(constants), is_early_(parts.size()) {}
 
-  /// Marks each store that fills a fresh private array from constants, with all that it needs.
+  /// Marks each store that fills an untouched private array from constants, with all that it needs.
   std::vector<bool> choose() {
     int values = 0;
     for (size_t index = 0; index < parts_.size(); ++index) {
       const Stmt& part = parts_[index];
       if (const auto* let = part.as<LetStmt>()) {
-        lets_[let->name] = {index, source_of(let->value)};
+        // Unrolling repeats names, and such a let must stay after the uses of the one before it.
+        const Source source = lets_.contains(let->name) ? Source::Others : source_of(let->value);
+        lets_[let->name] = {index, source};
       } else if (const auto* allocation = part.as<Allocate>()) {
-        if (!fresh_.emplace(allocation->name, index).second) touched_.insert(allocation->name);
+        if (!arrays_.emplace(allocation->name, index).second) touched_.insert(allocation->name);
       } else if (const auto* store = part.as<Store>();
                  store != nullptr && loads_constants(*store) &&
                  values + store->value.type().lanes() <= ir::kMostEarlyValues) {
         values += store->value.type().lanes();
-        is_early_[index] = is_early_[fresh_.at(store->name)] = true;
+        is_early_[index] = is_early_[arrays_.at(store->name)] = true;
         mark_lets(store->value);
       } else if (only_asks(part)) {
         is_early_[index] = true;
@@ -72,7 +74,7 @@ class Chooser {
     Source source = Source::Indices;
     for (const Variable* variable : nodes_in<Variable>(value)) {
       if (const auto let = lets_.find(variable->name); let != lets_.end())
-        source = std::max(source, let->second.second);
+        source = std::max(source, let->second.source);
     }
     return source;
   }
@@ -85,7 +87,7 @@ class Chooser {
   }
 
   bool loads_constants(const Store& store) const {
-    return fresh_.contains(store.name) && !touched_.contains(store.name) && is_const_one(store.predicate) &&
+    return arrays_.contains(store.name) && !touched_.contains(store.name) && is_const_one(store.predicate) &&
            nodes_in<Variable>(store.index).empty() && nodes_in<Load>(store.index).empty() &&
            source_of(store.value) == Source::Constants;
   }
@@ -101,18 +103,23 @@ class Chooser {
   void mark_lets(const IRHandle& value) {
     for (const Variable* variable : nodes_in<Variable>(value)) {
       const auto let = lets_.find(variable->name);
-      if (let == lets_.end() || is_early_[let->second.first]) continue;
-      is_early_[let->second.first] = true;
-      mark_lets(parts_[let->second.first].as<LetStmt>()->value);
+      if (let == lets_.end() || is_early_[let->second.part]) continue;
+      is_early_[let->second.part] = true;
+      mark_lets(parts_[let->second.part].as<LetStmt>()->value);
     }
   }
 
   const std::vector<Stmt>& parts_;
   const std::set<std::string>& constants_;
   std::vector<bool> is_early_;
-  std::map<std::string, std::pair<size_t, Source>> lets_;
-  /// The private arrays, and those that a statement which stays has read or written.
-  std::map<std::string, size_t> fresh_;
+  struct Binding {
+    size_t part;
+    Source source;
+  };
+  std::map<std::string, Binding> lets_;
+  /// Where each private array is allocated.
+  std::map<std::string, size_t> arrays_;
+  /// Those that a statement which stays has read or written.
   std::set<std::string> touched_;
 };
 

@@ -213,7 +213,6 @@ std::set<std::string> constants_of(const ir::Pipeline& pipeline, const LoweredKe
 int64_t declare_local_arrays(const LocalArrays& arrays, Source& source, ExpressionPrinter& expressions) {
   int64_t bytes = 0;
   for (const auto& [name, array] : arrays) bytes = std::max(bytes, array.end);
-
   for (const auto& [name, array] : arrays) {
     const Array& declared = expressions.arrays[name] = {source.new_name("shared"), Space::Local, array.type};
     source.line(fmt::format("__local {0}* const {1} = (__local {0}*)(shared + {2});",

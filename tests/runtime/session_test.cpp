@@ -57,6 +57,15 @@ TEST_P(AnySession, ThreadsShareOneSessionWhileTheyMakeTheirOwn) {
   }
 }
 
+TEST_P(AnySession, ABroadcastViewLeavesTheElementsBetweenItsOwn) {
+  const Package package = two_additions(GetParam(), 4);
+  Session session(package);
+  session.write(whole(package, 0), ramp(4, 1));
+  const TensorType type{DType::Float32, {5, 2}};
+  session.write({0, type, {{0, 2}, 1, DType::Float32}}, Tensor(type));
+  EXPECT_THAT(session.read(whole(package, 0)).to_doubles(), ElementsAre(1, 0, 3, 0));
+}
+
 TEST_P(AnySession, RunsOnEmptyBuffers) {
   EXPECT_EQ(Session(two_additions(GetParam(), 0)).run({{"x", ramp(0)}}).at("y").size(), 0);
 }
