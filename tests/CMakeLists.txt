@@ -17,6 +17,10 @@ foreach(folder IN LISTS entries)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
+  # A folder's own file may leave some of its tests to another command.
+  if(${folder}_filter)
+    set_tests_properties(${folder} PROPERTIES ENVIRONMENT GTEST_FILTER=${${folder}_filter})
+  endif()
 endforeach()
 
 if(TILEWRIGHT_COMPILER)

@@ -99,21 +99,11 @@ void add_sweep(const std::string& suite, const std::set<std::string>& quick,
 [[maybe_unused]] const bool kRegistered = [] {
   const std::set<std::string> varied = {"conv_chain_with_residual", "conv_prime_channels_batch", "depthwise",
                                         "deconv", "dense"};
-  // PoCL builds slowly, and the sweeps below give it these.
-  std::set<std::string> most;
-  for (const OperatorCase& each : operator_cases()) most.insert(each.name);
-  for (const char* name :
-       {"matrix_units", "attention_of_halves", "attention_grouped_causal", "attention_one_query",
-        "dense_block", "one_row", "small_maps", "inverted_residuals"})
-    most.erase(name);
   const std::set<std::string> few = {"depthwise_separable", "dense"};
   for (const std::string target : {"cpu", "opencl", "intel_gen9", "mali", "adreno"}) {
     const bool cpu = target == "cpu";
     // The vendors' libraries differ from the generic one only in convolution, matmul and pooling.
-    add_sweep(target + "_fp32",
-              cpu                  ? std::set<std::string>{}
-              : target == "opencl" ? most
-                                   : varied,
+    add_sweep(target + "_fp32", cpu || target == "opencl" ? std::set<std::string>{} : varied,
               [=](const Example& example) {
                 run_levels(example, target, Precision::Fp32, cpu ? std::vector{0, 3} : std::vector{3});
               });
