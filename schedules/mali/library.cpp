@@ -43,8 +43,10 @@ struct Dot : Product {
   }
 
   Refusal refusal(const Spread& /*spread*/) const { return {}; }
-  double estimate(const Spread& /*spread*/) const {
-    return 1.0 * n.batches * n.rows * n.columns * n.depth / 32 / target.device.compute_units;
+  /// Each thread repeats any work on the lhs, for just its few outputs.
+  double estimate(const Spread& spread) const {
+    return (1 + 1.0 * c.lhs_work / spread.run) * n.batches * n.rows * n.columns * n.depth / 32 /
+           target.device.compute_units;
   }
   bool winograd_pays(int /*tile*/) const { return false; }
 

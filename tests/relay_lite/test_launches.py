@@ -148,6 +148,12 @@ def test_a_row_that_local_memory_cannot_hold_gets_a_launch_of_its_own(tmp_path):
     )
 
 
+def test_malis_dot_does_not_repeat_a_gate_in_every_thread(tmp_path):
+    text = "(float[1, 1024] g, float[1, 1024] u) => (y) { s = Sigmoid(g) h = Mul(s, u) y = MatMul(h, w) }"
+    (kernel,) = inspect(model_of(text, w=floats(1024, 512)), tmp_path, "--simulate", "mali-g610")
+    assert kernel["schedule"].startswith(("apart.", "held."))
+
+
 MAPS = "(float[n, 6] x, float[m] z) => (a, b, c) { a = Relu(x) b = Tanh(z) c = Add(a, a) }"
 
 
