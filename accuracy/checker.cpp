@@ -154,12 +154,6 @@ void Checker::follow(int64_t runs, uint64_t seed) {
   if (has_state) generation_ = {first().entry, first().given, runs, seed};
 }
 
-const std::vector<OutputRule>& Checker::rules_for(CheckedRun& run, Precision precision) {
-  if (!run.rules.contains(precision))
-    run.rules[precision] = rules_of(*entries_of(graph_)[run.entry], run, precision);
-  return run.rules[precision];
-}
-
 void Checker::run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths::* path,
                       std::string& occasion) const {
   auto next = paths.begin();
@@ -174,9 +168,10 @@ void Checker::run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths
   }
 }
 
-void Checker::judge(CheckedRun& run, const Paths& paths, Precision precision, CheckReport& report) {
+void Checker::judge(const CheckedRun& run, const std::vector<OutputRule>& rules, const Paths& paths,
+                    CheckReport& report) const {
   const Graph& graph = *entries_of(graph_)[run.entry];
-  const std::vector<OutputRule>& rules = rules_for(run, precision);
+
   const size_t earlier_problems = report.problems.size();
   for (size_t index = 0; index < rules.size(); ++index) {
     const std::string& name = graph.outputs()[index].name;
@@ -252,7 +247,8 @@ CheckReport Checker::check(const Package& package, Precision precision, Runner& 
 
   auto next = paths.begin();
   for (RunSeries& series : series_) {
-    for (CheckedRun& run : series.runs) judge(run, *next++, precision, report);
+    for (size_t run = 0; run < series.runs.size(); ++run)
+      judge(series.runs[run], series.rules_for(graph_, run, precision), *next++, report);
   }
   if (generation_ && report.passed())
     follow_generation(graph_, *generation_, package, precision, runner, options, report);

@@ -42,7 +42,7 @@ class Checker {
   const TensorMap& reference() const { return first().all.outputs; }
   /// One per output of the graph.
   const std::vector<OutputRule>& rules_for(Precision precision) {
-    return rules_for(series_[0].runs[0], precision);
+    return series_[0].rules_for(graph_, 0, precision);
   }
 
  private:
@@ -54,11 +54,12 @@ class Checker {
 
   Checker(Graph graph, RunSeries first, TensorMap expected);
   const CheckedRun& first() const { return series_[0].runs[0]; }
-  const std::vector<OutputRule>& rules_for(CheckedRun& run, Precision precision);
+
   /// Makes every run, and keeps the results in that member of each one's paths.
   void run_all(Runner& runner, std::vector<Paths>& paths, TensorMap Paths::* path,
                std::string& occasion) const;
-  void judge(CheckedRun& run, const Paths& paths, Precision precision, CheckReport& report);
+  void judge(const CheckedRun& run, const std::vector<OutputRule>& rules, const Paths& paths,
+             CheckReport& report) const;
 
   Graph graph_;
   TensorMap expected_;

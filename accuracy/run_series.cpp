@@ -30,6 +30,28 @@ std::vector<OutputRule> rules_of(const Graph& graph, const CheckedRun& run, Prec
                      in_order(graph.outputs(), run.all.outputs), run.sizes);
 }
 
+const std::vector<OutputRule>& RunSeries::rules_for(const Graph& graph, size_t run, Precision precision) {
+  TensorMap rounded_states;
+  for (CheckedRun& each : std::span(runs).first(run + 1)) {
+    const Graph& own = *entries_of(graph)[each.entry];
+    if (!each.rules.contains(precision)) {
+      CheckedRun rounded = each;
+      for (const State& state : own.states) {
+        Tensor& input = rounded.all.inputs.at(state.input);
+        const auto kept = rounded_states.find(state.name);
+        if (kept != rounded_states.end() && kept->second.type() == input.type()) input = kept->second;
+      }
+      each.rules[precision] = rules_of(own, rounded, precision);
+    }
+    for (const State& state : own.states) {
+      const auto output = std::ranges::find(own.outputs(), state.output, &Port::name) - own.outputs().begin();
+      if (const std::optional<Tensor>& value = each.rules[precision].at(output).rounded)
+        rounded_states[state.name] = *value;
+    }
+  }
+  return runs[run].rules[precision];
+}
+
 TensorMap RunSeries::states_for(const Graph& entry) const {
   TensorMap inputs;
   for (const State& state : entry.states) {

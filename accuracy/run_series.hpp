@@ -50,6 +50,10 @@ class RunSeries {
   void add(const Graph& graph, size_t entry, TensorMap inputs);
   void add_seeded(const Graph& graph, size_t entry, uint64_t seed, Reach reach);
 
+  /// The rules of one of the runs. The rounded reference keeps its own states from run to run, as a session
+  /// does.
+  const std::vector<OutputRule>& rules_for(const Graph& graph, size_t run, Precision precision);
+
   std::vector<CheckedRun> runs;
 
  private:

@@ -305,6 +305,7 @@ std::vector<OutputRule> model_rules(const Graph& graph, Precision precision, std
       tolerance.relative = kHalfPerKernel;
     if (uncertainty.quantised && uncertainty.unbounded) tolerance.relative = kDequantised;
     if (!is_rounded) continue;
+    rules[index].rounded = rounded[index];
     const double baseline = compare(rounded[index], expected[index]).error;
     const bool is_usable = std::isfinite(baseline) && !uncertainty.chosen;
     tolerance.relative = std::max(

@@ -1,6 +1,7 @@
 // The accuracy rules: how far each output of a kernel or a model may be from the reference's.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct OutputRule {
   /// The output follows a choice (a threshold, a ranking, an index) made on values that are only as good as a
   /// quantisation step or a half. A difference that the rules allow there may change it entirely.
   bool hangs_on_a_choice = false;
+  /// What the reference gives with those roundings, where the rule has taken them into account.
+  std::optional<Tensor> rounded;
 };
 
 /// One per output of a model. At half precision, and with coarse products, this runs the reference with those

@@ -1,5 +1,6 @@
 """`check` follows a state over many runs."""
 
+import numpy as np
 import pytest
 
 from tests.cli.support import as_json, faults, tilewright
@@ -41,3 +42,19 @@ def test_steps_need_a_state_with_room(flags):
         in tilewright("check", *flags, "--target", "cpu", "--steps", 301, status=2).stderr
     )
     assert "with state" in tilewright("check", *flags[:3], "--target", "cpu", "--steps", 5, status=2).stderr
+
+
+def test_what_half_rounded_in_an_earlier_run_is_allowed_for_in_later_ones(tmp_path):
+    """Only the first entry of the cache goes through a sum that half rounds coarsely."""
+    model = model_of(
+        """(float[1, 8] x, float[p, 8] past) => (y, present) <int64[1] zero = {0}, float far = {200}> {
+            near = MatMul(x, one) high = Add(near, far) same = MatMul(high, one) coarse = Sub(same, far)
+            length = Shape <end = 1> (past) is_first = Equal(length, zero) y = Where(is_first, coarse, x)
+            present = Concat <axis = 0> (past, y)
+        }""",
+        one=np.eye(8, dtype=np.float32),
+    )
+    (tmp_path / "model.onnx").write_bytes(model)
+    flags = ["--shape", "past=0..3x8", "--state", "past=present", "--target", "opencl", "--precision", "fp16"]
+    (report,) = as_json("check", tmp_path / "model.onnx", *flags)["targets"]
+    assert report["outputs"][1]["error"] > 5e-3
