@@ -62,6 +62,7 @@ Program convoy_program(const std::vector<ConvoyMember>& members, const std::vect
 
   // Other buffers than the constants may be one memory at different times, and are written as others wait.
   std::vector<std::string> parameters;
+  parameters.reserve(is_constant.size());
   for (const bool constant : is_constant)
     parameters.push_back((constant ? "__global const void* restrict " : "__global void* ") +
                          buffer_at(static_cast<int>(parameters.size())));

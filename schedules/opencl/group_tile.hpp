@@ -40,6 +40,8 @@ struct StepCost {
 /// Gives a template its estimate and its traits, from its `tile_of` and `step_cost`.
 template <typename Template>
 struct Stepped : Product {
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): a template is an aggregate, which others make.
+  Stepped(const Product& product) : Product(product) {}
   const Machine& machine = machine_of(target);
 
   double estimate(const Tiling& tiling) const {
