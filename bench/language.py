@@ -74,7 +74,8 @@ def ours(package: tilewright.Package, threads: int) -> Maker:
             nonlocal length
             length += len(tokens)
             mask = {"attention_mask": np.ones((1, length), np.int64)} if len(package.inputs) > 1 else {}
-            return int(session.run({"input_ids": np.array([tokens], np.int64), **mask})["logits"].argmax())
+            outputs = session.run({"input_ids": np.array([tokens], np.int64), **mask})
+            return int(outputs["logits"].argmax() if "logits" in outputs else outputs["next_token"].item())
 
         step([0] * PROMPT)
         session.reset()
