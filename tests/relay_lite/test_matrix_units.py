@@ -48,3 +48,19 @@ def test_the_warps_of_a_long_row_join_their_parts(device):
     assert all(kernel.config["workers"] > 32 for kernel in package.kernels)
     inputs = {"x": floats(3, 1001)}
     assert_agree(tw.Session(package, simulate=device).run(inputs), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("masked", [-np.inf, np.finfo(np.float32).min])
+def test_keys_in_parts_allow_for_parts_that_are_all_masked(masked, tmp_path):
+    model = model_of(
+        """(float[b, 1, 8] q, float[b, 8, 130] k, float[b, 130, 4] v, float[b, 1, 130] mask) => (y) {
+            s = MatMul(q, k) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)
+        }"""
+    )
+    device = nvidia_profile(tmp_path, compute_units=16)
+    package = tw.compile(tw.load(model, shapes={"q": ((0, 3), 1, 8)}), "opencl", simulate=device)
+    assert {kernel.schedule for kernel in package.kernels} == {"split_attention"}
+    mask = np.full((3, 1, 130), masked, np.float32)
+    mask[0, :, :3] = mask[1, :, -1] = 0
+    inputs = {"q": floats(3, 1, 8), "k": floats(3, 8, 130), "v": floats(3, 130, 4), "mask": mask}
+    assert_agree(tw.Session(package, simulate=device).run(inputs), run_onnxruntime(model, inputs))
